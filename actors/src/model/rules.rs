@@ -1,0 +1,158 @@
+//! The settings that decisions depend on. Field comments are the text of the settings reference.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::CommandLine;
+
+/// How long one gate or metric may take, unless it says otherwise.
+pub const CHECK_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Scope {
+    /// Globs of the files that a candidate may change. Empty: everything that is not protected.
+    pub allow: Vec<String>,
+    /// Globs of files that no candidate may change, on top of the default protections.
+    pub protect: Vec<String>,
+    /// Globs of files that only a metric's `score` and hidden gates can see.
+    pub hidden: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Gate {
+    /// Names the gate in reports and to `--gate`. Unset: its command.
+    #[serde(default)]
+    pub name: String,
+    /// Passes by exiting 0.
+    pub run: CommandLine,
+    /// How long it may take.
+    #[serde(default = "check_timeout", with = "humantime_serde")]
+    #[schemars(with = "String", extend("kind" = "duration"))]
+    pub timeout: Duration,
+    /// It sees the hidden files, and reports nothing but pass or fail.
+    #[serde(default)]
+    pub hidden: bool,
+    /// A JUnit XML file that it writes, for comparing an unknown runner test by test.
+    pub junit: Option<String>,
+}
+
+impl Gate {
+    pub fn new(name: impl Into<String>, run: CommandLine) -> Self {
+        Self { name: name.into(), run, timeout: CHECK_TIMEOUT, hidden: false, junit: None }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    Min,
+    Max,
+}
+
+impl Direction {
+    /// How much better `candidate` is than `parent`; negative when it is worse.
+    pub fn gain(self, parent: f64, candidate: f64) -> f64 {
+        match self {
+            Self::Min => parent - candidate,
+            Self::Max => candidate - parent,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Measure {
+    #[default]
+    Output,
+    Time,
+    Memory,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Metric {
+    /// Names the metric in reports and to `--metric`.
+    #[serde(default = "metric_name")]
+    pub name: String,
+    /// Prints the value: a `METRIC name=0.93` line, else a last line that is a number or a JSON object.
+    pub run: CommandLine,
+    /// Runs once for each tree, before anything is measured.
+    pub build: Option<CommandLine>,
+    /// Reads `run`'s output on its stdin, on the parent's tree with the hidden files, and prints the value instead.
+    pub score: Option<CommandLine>,
+    /// Which way is better. Needed unless time or memory is measured, where it is `min`.
+    pub direction: Option<Direction>,
+    /// What the value is: what the command prints, or `run`'s seconds or peak bytes as Ascender measures them.
+    #[serde(default)]
+    pub measure: Measure,
+    /// The smallest gain worth having, as a fraction of the parent's value. Unset: 0.01 for time and memory, else 0.001.
+    pub min_gain: Option<f64>,
+    /// The most pairs that one confirmation may take.
+    #[serde(default = "max_pairs")]
+    pub max_pairs: usize,
+    /// You vouch that a tree always gives the same value, so two pairs that agree are enough.
+    #[serde(default)]
+    pub exact: bool,
+    /// How long each of its commands may take.
+    #[serde(default = "check_timeout", with = "humantime_serde")]
+    #[schemars(with = "String", extend("kind" = "duration"))]
+    pub timeout: Duration,
+}
+
+impl Metric {
+    pub fn new(name: impl Into<String>, run: CommandLine, direction: Direction, measure: Measure) -> Self {
+        Self {
+            name: name.into(),
+            run,
+            build: None,
+            score: None,
+            direction: Some(direction),
+            measure,
+            min_gain: None,
+            max_pairs: max_pairs(),
+            exact: false,
+            timeout: CHECK_TIMEOUT,
+        }
+    }
+
+    pub fn better(&self) -> Direction {
+        self.direction.unwrap_or(Direction::Min)
+    }
+
+    /// The smallest gain worth having over a parent that measures `parent`.
+    pub fn margin(&self, parent: f64) -> f64 {
+        let default = if self.measure == Measure::Output { 0.001 } else { 0.01 };
+        parent.abs() * self.min_gain.unwrap_or(default)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Budget {
+    /// Executor calls in any 24 hours. The tuner's are free.
+    pub daily_calls: u64,
+    /// Executor calls in any 30 days.
+    pub monthly_calls: u64,
+    /// Reported tokens in any 24 hours, cached ones included. Checked before each call.
+    pub daily_tokens: u64,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { daily_calls: 50, monthly_calls: 1_000, daily_tokens: 50_000_000 }
+    }
+}
+
+fn check_timeout() -> Duration {
+    CHECK_TIMEOUT
+}
+
+fn metric_name() -> String {
+    "value".into()
+}
+
+fn max_pairs() -> usize {
+    64
+}
