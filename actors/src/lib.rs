@@ -1,1 +1,21 @@
+//! Ascender's decisions. Everything that touches a disk, a process or a socket is behind [`ports`].
+//!
+//! Each actor is a pure core that reads the [`model::State`] and answers with events to commit and effects to
+//! run. Because a core looks at what is still to be done, not at what just happened, a restart after a panic and a
+//! resume after `kill -9` take the same path as ordinary work.
+
 pub mod model;
+pub mod ports;
+
+mod actor;
+mod inbox;
+mod journal;
+mod owner;
+mod portfolio;
+mod repository;
+mod router;
+mod supervisor;
+mod verifier;
+
+pub use journal::Journal;
+pub use supervisor::Supervisor;

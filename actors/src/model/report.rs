@@ -1,8 +1,10 @@
-//! What a known test runner said, test by test.
+//! How a gate ended, and what a known test runner said, test by test.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+
+use super::{Digest, Gate, GateSummary};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -29,5 +31,46 @@ impl TestReport {
 
     pub fn passes(&self) -> usize {
         self.named(TestStatus::Passed).count() + self.unnamed_passes
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct GateResult {
+    pub end: GateEnd,
+    pub tests: Option<TestReport>,
+    #[serde(skip)]
+    pub output: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GateEnd {
+    Passed,
+    /// Completes "the gate …".
+    Failed(String),
+    /// The shell's own words for a program that is not installed.
+    MissingProgram(String),
+    TimedOut,
+}
+
+impl GateResult {
+    pub fn passed(&self) -> bool {
+        self.end == GateEnd::Passed
+    }
+
+    /// Completes "the gate …".
+    pub fn how(&self, gate: &Gate) -> String {
+        match &self.end {
+            GateEnd::Passed => "passed".into(),
+            GateEnd::Failed(how) => how.clone(),
+            GateEnd::MissingProgram(words) => format!("could not find a program ({words})"),
+            GateEnd::TimedOut => format!("did not finish within {}", humantime::format_duration(gate.timeout)),
+        }
+    }
+
+    pub fn summary(&self, gate: &Gate, own: bool, log: Option<Digest>) -> GateSummary {
+        let tests = self.tests.as_ref().filter(|_| !gate.hidden);
+        let tests = tests.map(|report| (report.passes(), report.named(TestStatus::Failed).count()));
+        GateSummary { name: gate.name.clone(), own, passed: self.passed(), tests, log }
     }
 }

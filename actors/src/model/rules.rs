@@ -5,10 +5,44 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::CommandLine;
+use super::{CommandLine, ExecutorId};
 
 /// How long one gate or metric may take, unless it says otherwise.
-pub const CHECK_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+
+/// What the actors need to know of the settings.
+#[derive(Debug, Clone, Default)]
+pub struct Rules {
+    pub intent: Option<String>,
+    pub scope: Scope,
+    pub gates: Vec<Gate>,
+    /// Those that can make candidates.
+    pub executors: Vec<Route>,
+    pub budget: Budget,
+}
+
+impl Rules {
+    /// The gates for a goal, each with whether it is the goal's own. The product's come first, in their order.
+    pub fn gates_for(&self, own: &[Gate]) -> Vec<(Gate, bool)> {
+        let mut gates: Vec<_> = self.gates.iter().map(|gate| (gate.clone(), false)).collect();
+        for gate in own {
+            match gates.iter_mut().find(|(known, _)| known.run == gate.run) {
+                Some((_, own)) => *own = true,
+                None => gates.push((gate.clone(), true)),
+            }
+        }
+        gates
+    }
+}
+
+/// An executor, as the router sees it.
+#[derive(Debug, Clone)]
+pub struct Route {
+    pub id: ExecutorId,
+    pub priority: i32,
+    /// Its calls count against the budget.
+    pub charged: bool,
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -59,6 +93,11 @@ impl Direction {
             Self::Min => parent - candidate,
             Self::Max => candidate - parent,
         }
+    }
+
+    /// The value on a scale where lower is better.
+    pub fn loss(self, value: f64) -> f64 {
+        self.gain(value, 0.0)
     }
 }
 
@@ -124,7 +163,8 @@ impl Metric {
     /// The smallest gain worth having over a parent that measures `parent`.
     pub fn margin(&self, parent: f64) -> f64 {
         let default = if self.measure == Measure::Output { 0.001 } else { 0.01 };
-        parent.abs() * self.min_gain.unwrap_or(default)
+        // A hair less, so that a gain of exactly the margin is not lost to rounding.
+        parent.abs() * self.min_gain.unwrap_or(default) * (1.0 - 1e-9)
     }
 }
 

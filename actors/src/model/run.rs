@@ -1,0 +1,169 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{ChangeId, CommitId, Confirmation, Digest, ExecutorId, GoalId, Point, RunId, Screening, Time};
+
+/// One executor attempt on one parent, with its evidence.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: RunId,
+    pub goal: GoalId,
+    pub generation: u32,
+    /// Its place in the cohort, from 1.
+    pub number: u32,
+    pub parent: CommitId,
+    pub executor: ExecutorId,
+    pub phase: Phase,
+    pub started: Time,
+    pub ended: Option<Time>,
+    pub attempt: Option<Attempt>,
+    pub findings: Option<Findings>,
+    pub confirmation: Option<Confirmation>,
+    pub verdict: Option<Verdict>,
+    pub change: Option<ChangeId>,
+}
+
+/// Where a run is on the one pipeline, and so which actor moves it next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// For the router: no executor has taken it yet.
+    Waiting,
+    /// With the router: an executor is at work.
+    Calling,
+    /// For the verifier.
+    Frozen,
+    /// For the portfolio: it passed, and may be the best.
+    Screened,
+    /// For the verifier: the best, if its gain can be confirmed.
+    Nominated,
+    /// For the owner.
+    Proven,
+    /// For the repository.
+    Chosen,
+    Closed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Running,
+    Accepted,
+    /// A guard, gate or metric turned it down.
+    Rejected,
+    NoEffect,
+    /// Nothing could be judged.
+    Failed,
+    Interrupted,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Running => "running",
+            Self::Accepted => "accepted",
+            Self::Rejected => "rejected",
+            Self::NoEffect => "no_effect",
+            Self::Failed => "failed",
+            Self::Interrupted => "interrupted",
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub status: Status,
+    pub reason: String,
+    /// The output that shows why. An executor may be shown it.
+    pub log: Option<Digest>,
+}
+
+impl Verdict {
+    pub fn new(status: Status, reason: impl Into<String>) -> Self {
+        Self { status, reason: reason.into(), log: None }
+    }
+}
+
+/// What came of an executor's call.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    /// What the executor says that it did. It decides nothing.
+    pub summary: String,
+    pub log: Option<Digest>,
+    /// Input plus output. `None` when the executor does not say.
+    pub tokens: Option<u64>,
+    /// The tuner's choice. Such a candidate differs from its parent in marked literals alone.
+    pub point: Option<Point>,
+    pub candidate: Option<Candidate>,
+}
+
+/// The frozen difference between a run's tree and its parent's.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Candidate {
+    /// The edits themselves. Equal trees on one parent have equal digests.
+    pub digest: Digest,
+    /// The same as a unified diff, for reading.
+    pub patch: Digest,
+    /// The first few of `file_count`.
+    pub files: Vec<FileStat>,
+    pub file_count: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FileStat {
+    pub path: String,
+    pub added: usize,
+    pub removed: usize,
+}
+
+/// What the verifier established before any confirmation.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Findings {
+    pub gates: Vec<GateSummary>,
+    pub screening: Option<Screening>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct GateSummary {
+    pub name: String,
+    /// It is one of the goal's own.
+    pub own: bool,
+    pub passed: bool,
+    /// Tests that passed and failed, where the runner is known and the gate is not hidden.
+    pub tests: Option<(usize, usize)>,
+    pub log: Option<Digest>,
+}
+
+impl fmt::Display for GateSummary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.passed { "passes" } else { "fails" })?;
+        match self.tests {
+            Some((passed, 0)) => write!(f, " ({})", super::text::counted(passed, "test")),
+            Some((passed, failed)) => write!(f, " ({passed} passed, {failed} failed)"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Run {
+    pub fn status(&self) -> Status {
+        self.verdict.as_ref().map_or(Status::Running, |verdict| verdict.status)
+    }
+
+    pub fn candidate(&self) -> Option<&Candidate> {
+        self.attempt.as_ref()?.candidate.as_ref()
+    }
+
+    pub fn screening(&self) -> Option<Screening> {
+        self.findings.as_ref()?.screening
+    }
+
+    /// Every artifact that the run refers to.
+    pub fn artifacts(&self) -> Vec<Digest> {
+        let edits = self.candidate().into_iter().flat_map(|candidate| [candidate.digest, candidate.patch]);
+        let gates = self.findings.iter().flat_map(|findings| &findings.gates).map(|gate| gate.log);
+        let logs = [self.attempt.as_ref().and_then(|it| it.log), self.verdict.as_ref().and_then(|it| it.log)];
+        edits.chain(gates.chain(logs).flatten()).collect()
+    }
+}

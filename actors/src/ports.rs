@@ -1,0 +1,116 @@
+//! The machinery that the actors use. Every call may block; none is made from an actor's own handler.
+
+use std::sync::Arc;
+
+use crate::model::{
+    Answer, Branch, Call, CommitId, Digest, Event, Footing, Gate, GateResult, Input, InputId, Line, Look, Metric,
+    Replay, Result, Rules, Time, Tree,
+};
+
+pub trait Clock: Send + Sync {
+    fn now(&self) -> Time;
+
+    /// Unpredictable to any candidate.
+    fn random(&self) -> u64;
+}
+
+pub trait Ledger: Send {
+    /// All or none, and durable when it returns.
+    fn append(&mut self, at: Time, events: &[Event]) -> Result<()>;
+}
+
+pub trait Inbox: Send + Sync {
+    /// Every input that is there, or why it cannot be read.
+    fn list(&self) -> Result<Vec<(InputId, Result<Input, String>)>>;
+
+    /// Durable when it returns. An input that is already gone is fine.
+    fn remove(&self, id: &InputId) -> Result<()>;
+
+    fn quarantine(&self, id: &InputId) -> Result<()>;
+}
+
+/// Content-addressed logs, results and candidates.
+pub trait Artifacts: Send + Sync {
+    fn put(&self, bytes: &[u8]) -> Result<Digest>;
+
+    /// `None` once it has been swept.
+    fn get(&self, digest: Digest) -> Result<Option<Vec<u8>>>;
+
+    /// Keeps these for good.
+    fn pin(&self, digests: &[Digest]) -> Result<()>;
+
+    /// Drops the oldest that are neither pinned nor in `keep`, until the rest fit the retention limit.
+    fn sweep(&self, keep: &[Digest]) -> Result<()>;
+}
+
+pub trait Executors: Send + Sync {
+    /// Has the executor work on the parent, and freezes what it changed. The candidate is durable when this returns.
+    fn call(&self, call: &Call) -> Result<Answer>;
+}
+
+pub trait Checks: Send + Sync {
+    /// The first rule that the tree's candidate breaks.
+    fn guard(&self, tree: &Tree) -> Result<Option<String>>;
+
+    /// A new sandbox that holds the tree and nothing that its executor left behind.
+    fn bench(&self, tree: &Tree) -> Result<Box<dyn Bench + '_>>;
+
+    /// Whether any file of the commit holds `text`.
+    fn mentions(&self, commit: &CommitId, text: &str) -> Result<bool>;
+}
+
+pub trait Bench {
+    fn gate(&mut self, gate: &Gate) -> Result<GateResult>;
+
+    /// Builds the tree if this bench has not, then takes one measurement in a sandbox of its own.
+    fn measure(&mut self, metric: &Metric, seed: u32) -> Result<Result<f64, Miss>>;
+
+    /// Keeps what was built here for the commit's candidates to start from.
+    fn keep_build(self: Box<Self>) -> Result<()>;
+}
+
+/// A measurement that gave no value.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Miss {
+    /// Completes "the metric …".
+    pub how: String,
+    /// Never holds anything that saw a hidden file.
+    pub output: String,
+    pub missing_program: bool,
+}
+
+pub trait Repository: Send + Sync {
+    /// Where the user's work stands now.
+    fn observe(&self, branch: &Branch, look: Look, known: Option<&Footing>) -> Result<Footing>;
+
+    /// Replays the line's changes on `footing`. The new commits are durable and reachable when this returns.
+    fn replay(&self, line: Option<&Line>, footing: Footing) -> Result<Replay>;
+
+    /// Commits the tree's candidate, with the same guarantee.
+    fn commit(&self, tree: &Tree, message: &str) -> Result<CommitId>;
+
+    /// Moves the refs to `tip`. Returns why `ascender/accepted` could not follow, if it could not.
+    /// That branch is first made when a line `has_changes`.
+    fn publish(&self, branch: &Branch, tip: &CommitId, has_changes: bool) -> Result<Option<String>>;
+}
+
+/// All that it takes to work on a goal.
+pub struct Workshop {
+    pub rules: Rules,
+    pub clock: Arc<dyn Clock>,
+    pub artifacts: Arc<dyn Artifacts>,
+    pub executors: Arc<dyn Executors>,
+    pub checks: Arc<dyn Checks>,
+    pub repository: Arc<dyn Repository>,
+}
+
+impl Workshop {
+    pub(crate) fn keep_log(&self, output: &str) -> Result<Option<Digest>> {
+        if output.trim().is_empty() { Ok(None) } else { self.artifacts.put(output.as_bytes()).map(Some) }
+    }
+
+    pub(crate) fn read_log(&self, digest: Option<Digest>) -> Result<Option<String>> {
+        let bytes = digest.map(|digest| self.artifacts.get(digest)).transpose()?.flatten();
+        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+}

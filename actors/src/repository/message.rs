@@ -1,0 +1,84 @@
+//! A change's record and its commit message: what changed, why, and what was measured.
+
+use std::fmt::Write;
+
+use crate::model::text::{excerpt, headline, printable};
+use crate::model::{Active, Change, ChangeId, ChangeStatus, CommitId, Run, Time};
+
+/// The change that `run` is about to become, still without its commit, and that commit's message.
+pub fn draft(id: ChangeId, active: Active, run: &Run, now: Time) -> (Change, String) {
+    let goal = &active.pursuit.goal;
+    let change = Change {
+        id,
+        commit: CommitId::default(),
+        run: run.id,
+        goal: goal.id,
+        branch: goal.branch.clone(),
+        status: ChangeStatus::Accepted,
+        reason: None,
+        subject: printable(&headline(&goal.spec.text, 72)),
+        accepted: now,
+        proven: run.confirmation.is_some() || active.baseline.falls_short(),
+        caveats: caveats(active, run),
+        confirmation: run.confirmation.clone(),
+        stale: false,
+    };
+    let message = printable(&message(&change, active, run));
+    (change, message)
+}
+
+fn caveats(Active { pursuit, baseline, .. }: Active, run: &Run) -> Vec<String> {
+    let measured = run.confirmation.is_some();
+    let own_gates = !pursuit.goal.spec.gates.is_empty();
+    let one_input = baseline.metric.as_ref().is_some_and(|reference| !reference.reads_seed);
+    let still_red = run.findings.iter().flat_map(|findings| &findings.gates).any(|gate| !gate.passed);
+    let caveats = [
+        (!measured && !own_gates, "The goal is unchecked: it has no gate or metric of its own."),
+        (!measured && baseline.meets_goal(), "The goal is unchecked: its gates passed before this change too."),
+        (baseline.gates.is_empty(), "No gate ran, so nothing shows that the product still works."),
+        (one_input, "The metric ignores ASCENDER_SEED, so the gain holds for its one input."),
+        (still_red, "Tests that failed before this change still fail."),
+    ];
+    caveats.into_iter().filter(|(applies, _)| *applies).map(|(_, caveat)| caveat.into()).collect()
+}
+
+fn message(change: &Change, Active { pursuit, baseline, .. }: Active, run: &Run) -> String {
+    let mut text = format!("{}\n", change.subject);
+    let mut section = |title: &str, body: &str| {
+        if !body.trim().is_empty() {
+            // Indented, so that nobody's words can pass for a trailer.
+            _ = write!(
+                text,
+                "\n{title}:\n{}",
+                body.trim_end().lines().flat_map(|line| ["  ", line, "\n"]).collect::<String>()
+            );
+        }
+    };
+    section("Why", &excerpt(pursuit.goal.spec.text.trim(), 2_000));
+    if let Some(candidate) = run.candidate() {
+        let files = candidate.files.iter().map(|file| format!("{} (+{} -{})\n", file.path, file.added, file.removed));
+        let more = (candidate.file_count > candidate.files.len())
+            .then(|| format!("and {} more", candidate.file_count - candidate.files.len()));
+        section("Changed", &files.chain(more).collect::<String>());
+    }
+    if let Some(attempt) = &run.attempt {
+        section(
+            if attempt.point.is_some() { "Tuned" } else { "The executor's own account (not verified)" },
+            &attempt.summary,
+        );
+    }
+    let gates = run.findings.iter().flat_map(|findings| &findings.gates).zip(&baseline.gates);
+    let gates = gates.map(|(after, before)| {
+        let before = if before.passed { "" } else { "; failed before" };
+        format!("{}: {after}{before}\n", headline(&after.name, 120))
+    });
+    section("Checked", &gates.collect::<String>());
+    section("Measured", &change.confirmation.as_ref().map(ToString::to_string).unwrap_or_default().replace("; ", "\n"));
+    section("Caveats", &change.caveats.join("\n"));
+    _ = write!(
+        text,
+        "\nAscender-Change: {}\nAscender-Run: {}\nAscender-Executor: {}\n",
+        change.id, run.id, run.executor
+    );
+    text
+}

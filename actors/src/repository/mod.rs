@@ -1,0 +1,70 @@
+//! Commits what the owner chose, keeps the line on top of the user's branch, and moves the refs last.
+
+mod message;
+
+use std::sync::Arc;
+
+use crate::actor::{Core, Step, Task};
+use crate::model::{CommitId, Event, Health, Look, Phase, Published, RunId, State, Time};
+use crate::ports::Workshop;
+
+pub struct RepositoryCore(pub Arc<Workshop>);
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Effect {
+    Commit(RunId),
+    Follow(Look),
+    Publish(CommitId),
+}
+
+impl Core for RepositoryCore {
+    const NAME: &'static str = "repository";
+    type Effect = Effect;
+
+    fn step(&self, state: &State, under_way: &[Effect], _: Time) -> Step<Effect> {
+        due(state).filter(|_| under_way.is_empty()).map_or_else(Step::idle, Step::start)
+    }
+
+    fn prepare(&self, effect: &Effect, state: &State) -> Option<Task> {
+        let (workshop, branch) = (self.0.clone(), state.pursuit()?.goal.branch.clone());
+        Some(match effect.clone() {
+            Effect::Commit(run) => {
+                let (active, run) = (state.active()?, state.run(run)?);
+                let (tree, evidence) = (active.line.tree().with(run.candidate()?.digest), run.artifacts());
+                let (mut change, message) = message::draft(state.last_change.next(), active, run, workshop.clock.now());
+                Box::new(move || {
+                    workshop.artifacts.pin(&evidence)?;
+                    change.commit = workshop.repository.commit(&tree, &message)?;
+                    Ok(vec![Event::ChangeMade { change: Box::new(change) }])
+                })
+            }
+            Effect::Follow(look) => {
+                let line = state.line().cloned();
+                Box::new(move || {
+                    let footing =
+                        workshop.repository.observe(&branch, look, line.as_ref().map(|line| &line.footing))?;
+                    if line.as_ref().is_some_and(|line| line.footing == footing && line.health != Health::Gapped) {
+                        return Ok(vec![Event::LineUnmoved]);
+                    }
+                    Ok(vec![Event::LineMoved { replay: workshop.repository.replay(line.as_ref(), footing)? }])
+                })
+            }
+            Effect::Publish(tip) => {
+                let has_changes = state.line()?.carried().next().is_some();
+                Box::new(move || {
+                    let lagging = workshop.repository.publish(&branch, &tip, has_changes)?;
+                    Ok(vec![Event::LinePublished { published: Published { tip, lagging } }])
+                })
+            }
+        })
+    }
+}
+
+fn due(state: &State) -> Option<Effect> {
+    state.pursuit()?;
+    if let Some(look) = state.follow {
+        return Some(Effect::Follow(look));
+    }
+    let chosen = state.active().and_then(|active| active.cohort.in_phase(Phase::Chosen).next());
+    chosen.map(|run| Effect::Commit(run.id)).or_else(|| state.unpublished().cloned().map(Effect::Publish))
+}

@@ -1,0 +1,105 @@
+//! What an executor is told: the goal, how it will be judged, and what has already failed.
+
+use std::fmt::Write;
+
+use crate::model::text::excerpt;
+use crate::model::{Active, Baseline, Direction, Effort, GoalSpec, Measure, Result, Run, Setback};
+use crate::ports::Workshop;
+
+/// Bytes of each log and each diff.
+const EXCERPT: usize = 6_000;
+
+/// The state's part of a prompt. The logs that it names are read later, off the actor.
+pub struct Brief {
+    spec: GoalSpec,
+    baseline: Baseline,
+    setbacks: Vec<Setback>,
+    effort: Effort,
+    number: u32,
+}
+
+impl Brief {
+    pub fn of(Active { pursuit, baseline, .. }: Active, run: &Run) -> Self {
+        Self {
+            spec: pursuit.goal.spec.clone(),
+            baseline: baseline.clone(),
+            setbacks: pursuit.setbacks.iter().cloned().collect(),
+            effort: pursuit.job.effort,
+            number: run.number,
+        }
+    }
+
+    pub fn write(&self, workshop: &Workshop) -> Result<String> {
+        // Fixed text comes first: some agents take a leading `/word` for a command.
+        let mut prompt =
+            format!("Change this repository to meet the goal below.\n\n# Goal\n\n{}\n", self.spec.text.trim());
+        if let Some(intent) = &workshop.rules.intent {
+            _ = write!(prompt, "\n# What the project is aiming for\n\n{}\n", intent.trim());
+        }
+        prompt += &self.judging(workshop);
+        for gate in self.baseline.gates.iter().filter(|gate| !gate.passed) {
+            if let Some(log) = workshop.read_log(gate.log)? {
+                _ = write!(prompt, "\n# Output of the gate `{}` before any change\n\n{}", gate.name, quoted(&log));
+            }
+        }
+        if !self.setbacks.is_empty() {
+            prompt += "\n# Earlier attempts\n\nThese were not kept. The files are as they were before them.\n";
+        }
+        for (index, setback) in self.setbacks.iter().enumerate() {
+            _ = write!(prompt, "\n## Not kept: {}\n", setback.verdict.reason);
+            if let Some(patch) = workshop.read_log(setback.patch)? {
+                _ = write!(prompt, "\nIts diff:\n\n{}", quoted(&patch));
+            }
+            let latest = index + 1 == self.setbacks.len();
+            if let Some(log) = workshop.read_log(setback.verdict.log.filter(|_| latest))? {
+                _ = write!(prompt, "\nThe output:\n\n{}", quoted(&log));
+            }
+        }
+        Ok(prompt)
+    }
+
+    fn judging(&self, workshop: &Workshop) -> String {
+        let mut text = String::from(
+            "\n# How the change is judged\n\nOnly the files that you leave count, and they are checked afresh, with no \
+             network.\n- Leave existing tests, test settings, CI files and measuring scripts as they are. New tests are \
+             welcome.\n",
+        );
+        let scope = &workshop.rules.scope;
+        for (rule, globs) in [("Change only", &scope.allow), ("Do not change", &scope.protect)] {
+            if !globs.is_empty() {
+                _ = writeln!(text, "- {rule}: {}", globs.join(", "));
+            }
+        }
+        for (gate, own) in workshop.rules.gates_for(&self.spec.gates) {
+            _ = match (gate.hidden, own) {
+                (true, _) => writeln!(text, "- A hidden check, `{}`, is run too.", gate.name),
+                (false, true) => writeln!(text, "- This must pass: {}", gate.run),
+                (false, false) => writeln!(text, "- What passes now must still pass in: {}", gate.run),
+            };
+        }
+        if let Some((metric, reference)) = self.spec.metric.as_ref().zip(self.baseline.metric.as_ref()) {
+            let way = if metric.better() == Direction::Max { "Raise" } else { "Lower" };
+            let what = match (metric.measure, &metric.score) {
+                (Measure::Time, _) => "the running time of",
+                (Measure::Memory, _) => "the peak memory of",
+                (Measure::Output, Some(_)) => "a hidden scorer's verdict on the output of",
+                (Measure::Output, None) => "the value printed by",
+            };
+            let now = metric.measure.show(reference.value());
+            _ = writeln!(text, "- {way} `{}`, now {now}. It is {what}: {}", metric.name, metric.run);
+        }
+        if self.effort.candidates > 1 {
+            let (number, of) = (self.number, self.effort.candidates);
+            _ = writeln!(
+                text,
+                "- Yours is attempt {number} of {of}, made side by side: take your idea number {number}."
+            );
+        }
+        text
+    }
+}
+
+/// Indented, so that nothing in it can pass for a heading of ours.
+fn quoted(text: &str) -> String {
+    excerpt(text, EXCERPT).lines().flat_map(|line| ["    ", line, "\n"]).collect()
+}

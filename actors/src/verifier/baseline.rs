@@ -1,0 +1,146 @@
+//! Checks the parent: the results that candidates are compared with, and whether comparing is possible at all.
+
+use super::{Examiner, compare};
+use crate::model::text::{excerpt, headline};
+use crate::model::{
+    Baseline, Change, Code, CommitId, Event, Fault, Gate, GateEnd, GateResult, Measure, Metric, Reference, Result,
+    Variation, to_json,
+};
+use crate::ports::{Bench, Miss};
+
+const SEE_INSIDE: &str = "`ascender sandbox -- COMMAND` shows what a candidate sees";
+
+impl Examiner {
+    /// `suspects` are changes that were replayed on newer work of the user's, and have not been gated there.
+    /// A parent that no candidate will be compared with is not `needed`, and is not held against the job.
+    pub(super) fn check_parent(&self, suspects: &[Change], needed: bool) -> Result<Vec<Event>> {
+        let mut bench = self.workshop.checks.bench(&self.parent)?;
+        let results = self.gates.iter().map(|(gate, _)| bench.gate(gate)).collect::<Result<Vec<_>>>()?;
+        if let Some(blame) = self.blame(suspects, &results)? {
+            return Ok(vec![blame]);
+        }
+        let judged = || self.gates.iter().zip(&results);
+        let mut obstacle = judged().find_map(|((gate, own), result)| obstacle(gate, *own, result));
+        let mut reference = None;
+        if let Some(metric) = self.metric.as_ref().filter(|_| obstacle.is_none()) {
+            match self.reference(metric, bench.as_mut())? {
+                Ok(measured) => reference = Some(measured),
+                Err(miss) => obstacle = Some(unmeasurable(metric, &miss)),
+            }
+        }
+        bench.keep_build()?;
+        if let Some(fault) = obstacle.filter(|_| needed) {
+            return Ok(vec![Event::JobHeld { fault }]);
+        }
+        let baseline = Baseline {
+            commit: self.parent.commit.clone(),
+            gates: judged().map(|((gate, own), result)| self.summarise(gate, *own, result)).collect::<Result<_>>()?,
+            results: self.workshop.artifacts.put(to_json(&results).as_bytes())?,
+            metric: reference,
+        };
+        Ok(vec![Event::ParentChecked { baseline }])
+    }
+
+    fn reference(&self, metric: &Metric, bench: &mut dyn Bench) -> Result<Result<Reference, Miss>> {
+        // The first seed comes twice, to tell noise from a dependence on the seed.
+        let again = self.seeds.iter().take(usize::from(metric.measure == Measure::Output));
+        let seeds = self.seeds.iter().chain(again).take(if metric.exact { 1 } else { usize::MAX });
+        let mut values = Vec::new();
+        for seed in seeds {
+            match bench.measure(metric, *seed)? {
+                Ok(value) => values.push(value),
+                Err(miss) => return Ok(Err(miss)),
+            }
+        }
+        let repeated = values.get(self.seeds.len()) == values.first();
+        let variation = match values.iter().all(|value| Some(value) == values.first()) {
+            _ if metric.exact => Variation::Constant,
+            true if repeated => Variation::Constant,
+            false if repeated => Variation::Seeded,
+            _ => Variation::Noisy,
+        };
+        values.truncate(if variation == Variation::Constant { 1 } else { self.seeds.len() });
+        const SEED: &str = "ASCENDER_SEED";
+        let named = [Some(&metric.run), metric.score.as_ref()].iter().flatten().any(|it| it.to_string().contains(SEED));
+        let reads_seed =
+            variation != Variation::Constant && (named || self.workshop.checks.mentions(&self.parent.commit, SEED)?);
+        Ok(Ok(Reference { values, variation, reads_seed }))
+    }
+
+    /// Bisects for the first change that breaks a gate which the user's own commit passes.
+    fn blame(&self, suspects: &[Change], at_tip: &[GateResult]) -> Result<Option<Event>> {
+        let product = |gate: &Gate| self.workshop.rules.gates.contains(gate);
+        let red = self.gates.iter().zip(at_tip).filter(|((gate, _), result)| product(gate) && !result.passed());
+        for ((gate, _), result) in red.filter(|_| !suspects.is_empty()) {
+            // Earlier gates run too, since they may build what this one needs.
+            let run = |commit: &CommitId| -> Result<GateResult> {
+                let mut bench = self.workshop.checks.bench(&self.parent.at(commit))?;
+                for (earlier, _) in self.gates.iter().take_while(|(earlier, _)| earlier != gate) {
+                    bench.gate(earlier)?;
+                }
+                bench.gate(gate)
+            };
+            let theirs = run(&self.parent.footing)?;
+            let comparable = theirs.passed() || compare::is_whole(&theirs);
+            let Some(mut why) = compare::regression(gate, false, &theirs, result).filter(|_| comparable) else {
+                continue;
+            };
+            let (mut first, mut bad) = (0, suspects.len() - 1);
+            while first < bad {
+                let middle = first.midpoint(bad);
+                match compare::regression(gate, false, &theirs, &run(&suspects[middle].commit)?) {
+                    Some(reason) => (bad, why) = (middle, reason),
+                    None => first = middle + 1,
+                }
+            }
+            return Ok(Some(Event::ChangeBlamed {
+                change: suspects[bad].id,
+                reason: format!("on your newer work, {why}"),
+            }));
+        }
+        Ok(None)
+    }
+}
+
+/// Why candidates cannot be judged by this gate, given how it does on their parent.
+fn obstacle(gate: &Gate, own: bool, result: &GateResult) -> Option<Fault> {
+    let (code, hint) = match &result.end {
+        GateEnd::Passed => return None,
+        GateEnd::MissingProgram(_) => (Code::MissingProgram, install_hint()),
+        // Turning it green is the goal.
+        GateEnd::Failed(_) | GateEnd::TimedOut if own => return None,
+        GateEnd::TimedOut => (
+            Code::GateTimeout,
+            format!("raise the gate's `timeout` in ascender.toml, or find out what it waits for: {SEE_INSIDE}"),
+        ),
+        GateEnd::Failed(_) if compare::is_whole(result) => return None,
+        GateEnd::Failed(_) => {
+            let name = shlex::try_quote(&gate.name).unwrap_or_default();
+            let hint = format!(
+                "its tests cannot be compared one by one, so it would hide new failures. Fix it, or make that the goal \
+                 with `--gate {name}`; {SEE_INSIDE}"
+            );
+            (Code::GateRed, hint)
+        }
+    };
+    let output = if gate.hidden { "" } else { &result.output };
+    let what = format!("the gate `{}` {} before any change", headline(&gate.name, 80), result.how(gate));
+    Some(Fault::new(code, with_output(what, output), hint))
+}
+
+fn unmeasurable(metric: &Metric, miss: &Miss) -> Fault {
+    let message = with_output(format!("the metric `{}` {} before any change", metric.name, miss.how), &miss.output);
+    if miss.missing_program {
+        return Fault::new(Code::MissingProgram, message, install_hint());
+    }
+    let value = if metric.measure == Measure::Output { " and print a finite number as its last line" } else { "" };
+    Fault::new(Code::MetricFailed, message, format!("it must exit 0{value}; {SEE_INSIDE}"))
+}
+
+fn install_hint() -> String {
+    format!("install the program, or add its folder to `sandbox.read` in ascender.toml; {SEE_INSIDE}")
+}
+
+fn with_output(message: String, output: &str) -> String {
+    if output.trim().is_empty() { message } else { format!("{message}:\n{}", excerpt(output, 1_500)) }
+}
