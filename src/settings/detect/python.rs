@@ -1,0 +1,224 @@
+//! Python: which runner the tests need, and which interpreter has what they import.
+
+use std::{fs, path::Path};
+
+use toml::Value;
+
+use super::{Project, Suite};
+
+/// How many test files are read to judge their style.
+const SAMPLE: usize = 200;
+
+/// The usual names, best first, of the extra or group that holds what tests need.
+const TEST_GROUPS: [&str; 4] = ["test", "tests", "testing", "dev"];
+
+const REQUIREMENTS: [&str; 10] = [
+    "requirements.txt",
+    "requirements-test.txt",
+    "requirements_test.txt",
+    "test-requirements.txt",
+    "requirements-dev.txt",
+    "requirements_dev.txt",
+    "dev-requirements.txt",
+    "requirements/test.txt",
+    "requirements/tests.txt",
+    "tests/requirements.txt",
+];
+
+pub fn detect(project: &Project) -> Option<Suite> {
+    let runner = runner(project)?;
+    let pyproject = Value::Table(project.read("pyproject.toml").and_then(|text| text.parse().ok()).unwrap_or_default());
+    let needs_pytest = runner == Runner::Pytest;
+    let suite = |python: &str, has_pytest: bool, setup| {
+        let arguments = match &runner {
+            Runner::Django => "manage.py test",
+            Runner::Unittest { arguments, pytest_too } if !(has_pytest && *pytest_too) => arguments,
+            _ => "-m pytest",
+        };
+        Some(Suite { language: "python", run: format!("{python} {arguments}"), setup })
+    };
+
+    if let Some(folder) = [".venv", "venv", "env"].iter().find(|folder| project.has(&format!("{folder}/pyvenv.cfg"))) {
+        let has_pytest = has_module(&project.root.join(folder), "pytest");
+        let python = format!("{folder}/bin/python");
+        let setup = (needs_pytest && !has_pytest).then(|| {
+            if has_module(&project.root.join(folder), "pip") {
+                format!("{python} -m pip install pytest")
+            } else {
+                format!("uv pip install --python {folder} pytest")
+            }
+        });
+        return suite(&python, has_pytest, setup);
+    }
+    if let Some(folder) = &project.virtual_env {
+        let has_pytest = has_module(folder, "pytest");
+        if has_pytest || !needs_pytest {
+            return suite("python", has_pytest, None);
+        }
+    }
+    if !has_dependencies(project, &pyproject) && (!needs_pytest || system_has_pytest(project)) {
+        // Nothing is installed, so a package under `src` must be put on the path.
+        let in_src = fs::read_dir(project.root.join("src")).into_iter().flatten().flatten().take(SAMPLE).any(|entry| {
+            entry.path().join("__init__.py").exists() || entry.path().extension().is_some_and(|kind| kind == "py")
+        });
+        return suite(if in_src { "PYTHONPATH=src python3" } else { "python3" }, false, None);
+    }
+    suite(".venv/bin/python", false, Some(install(project, &pyproject, needs_pytest)))
+}
+
+/// The least that can run the tests.
+#[derive(PartialEq)]
+enum Runner {
+    Pytest,
+    Django,
+    Unittest {
+        arguments: String,
+        /// pytest would find them all, which it does not in a `tests.py`.
+        pytest_too: bool,
+    },
+}
+
+fn runner(project: &Project) -> Option<Runner> {
+    let config = ["pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg"].iter().find_map(|name| {
+        let has_section =
+            |text: &String| ["[pytest]", "[tool.pytest", "[tool:pytest]"].iter().any(|s| text.contains(s));
+        project.read(name).filter(has_section)
+    });
+    let files = project.test_files().iter().filter(|path| {
+        let name = file_name(path);
+        name.ends_with("_test.py") || name.starts_with("test") && name.ends_with(".py")
+    });
+    let tests: Vec<_> = files
+        .take(SAMPLE)
+        .filter_map(|path| Some((path.as_str(), project.read(path)?)))
+        .filter(|(_, source)| source.contains("def test"))
+        .collect();
+    let paths: Vec<_> = tests.iter().map(|(path, _)| *path).collect();
+    let pytest_finds = |path: &&str| file_name(path).starts_with("test_") || path.ends_with("_test.py");
+    let pytest_finds_some = paths.iter().any(pytest_finds)
+        || config.as_ref().is_some_and(|text| text.contains("python_files") || text.contains("--doctest-"));
+    let written_for_pytest = config.is_some()
+        || project.test_files().iter().any(|path| file_name(path) == "conftest.py")
+        || tests.iter().any(|(_, source)| !is_unittest_style(source));
+    if written_for_pytest && pytest_finds_some {
+        Some(Runner::Pytest)
+    } else if !tests.iter().any(|(_, source)| is_unittest_style(source)) {
+        None
+    } else if project.has("manage.py") {
+        Some(Runner::Django)
+    } else {
+        let unittest = |arguments| Runner::Unittest { arguments, pytest_too: paths.iter().all(pytest_finds) };
+        discovery(project, &paths).map(unittest).or(pytest_finds_some.then_some(Runner::Pytest))
+    }
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+fn is_unittest_style(source: &str) -> bool {
+    let starts = |prefixes: &[&str]| source.lines().any(|line| prefixes.iter().any(|prefix| line.starts_with(prefix)));
+    (source.contains("TestCase") || source.contains("self.assert"))
+        && !starts(&["def test_", "async def test_", "import pytest", "from pytest"])
+}
+
+/// The arguments with which unittest finds all these files. It only descends into packages.
+fn discovery(project: &Project, paths: &[&str]) -> Option<String> {
+    let pattern = if paths.iter().all(|path| file_name(path).starts_with("test")) { "" } else { " -p '*test*.py'" };
+    let reaches_all = |start: &&Path| {
+        paths.iter().map(Path::new).all(|path| {
+            let mut between = path.ancestors().skip(1).take_while(|folder| folder != start);
+            path.starts_with(start) && between.all(|folder| project.root.join(folder).join("__init__.py").exists())
+        })
+    };
+    let start = Path::new(paths.first()?).ancestors().skip(1).filter(reaches_all).last()?.to_str()?;
+    Some(match (start, pattern) {
+        ("", "") => "-m unittest".into(),
+        ("", _) => format!("-m unittest discover{pattern}"),
+        _ => format!("-m unittest discover -s {}{pattern}", shlex::try_quote(start).ok()?),
+    })
+}
+
+fn has_module(prefix: &Path, module: &str) -> bool {
+    let versions = fs::read_dir(prefix.join("lib")).into_iter().flatten().flatten();
+    versions.filter(|entry| entry.file_name().to_string_lossy().starts_with("py")).any(|entry| {
+        ["site-packages", "dist-packages"].iter().any(|packages| entry.path().join(packages).join(module).is_dir())
+    })
+}
+
+fn system_has_pytest(project: &Project) -> bool {
+    let Some(folder) = project.folder_of("python3") else { return false };
+    let prefix = folder.parent().unwrap_or(folder);
+    let mut prefixes = vec![prefix.to_owned(), prefix.join("local")];
+    if folder.ends_with("shims") {
+        let chosen =
+            project.read(".python-version").or_else(|| project.read(prefix.join("version"))).unwrap_or_default();
+        prefixes.extend(chosen.split_whitespace().next().map(|version| prefix.join("versions").join(version)));
+    }
+    prefixes.iter().any(|prefix| has_module(prefix, "pytest"))
+}
+
+fn at<'a>(value: &'a Value, path: &[&str]) -> Option<&'a Value> {
+    path.iter().try_fold(value, |value, key| value.get(key))
+}
+
+/// The name of the first test group in the table at `path` that is not empty.
+fn test_group(pyproject: &Value, path: &[&str]) -> Option<&'static str> {
+    let groups = at(pyproject, path)?;
+    TEST_GROUPS.into_iter().find(|name| groups.get(name).and_then(Value::as_array).is_some_and(|all| !all.is_empty()))
+}
+
+fn requirements(project: &Project) -> impl Iterator<Item = &'static str> {
+    let lists_any = |text: String| text.lines().map(str::trim).any(|line| !line.is_empty() && !line.starts_with('#'));
+    REQUIREMENTS.into_iter().filter(move |name| project.read(name).is_some_and(lists_any))
+}
+
+fn has_dependencies(project: &Project, pyproject: &Value) -> bool {
+    let list = |key| at(pyproject, &["project", key]).and_then(Value::as_array).into_iter().flatten();
+    let mut poetry = at(pyproject, &["tool", "poetry", "dependencies"]).and_then(Value::as_table).into_iter().flatten();
+    let legacy = ["setup.py", "setup.cfg"].iter().filter_map(|name| project.read(name)).any(|text| {
+        let text = text.replace(' ', "");
+        text.contains("install_requires") && !text.contains("install_requires=[]")
+    });
+    legacy
+        || list("dependencies").next().is_some()
+        || list("dynamic").any(|field| field.as_str() == Some("dependencies"))
+        || poetry.any(|(name, _)| name != "python")
+        || at(pyproject, &["tool", "poetry", "group"]).is_some()
+        || test_group(pyproject, &["project", "optional-dependencies"]).is_some()
+        || test_group(pyproject, &["dependency-groups"]).is_some()
+        || requirements(project).next().is_some()
+}
+
+/// The command that makes `.venv`, with the project's own tool where this machine has it.
+fn install(project: &Project, pyproject: &Value, needs_pytest: bool) -> String {
+    let extra = test_group(pyproject, &["project", "optional-dependencies"]);
+    let group = test_group(pyproject, &["dependency-groups"]);
+    let option = |flag: &str, value: Option<&str>| value.map(|value| format!(" {flag} {value}")).unwrap_or_default();
+    let lacks_pytest =
+        |lock| needs_pytest && !project.read(lock).is_some_and(|text| text.contains("name = \"pytest\""));
+
+    if project.has("uv.lock") && project.folder_of("uv").is_some() {
+        let more = if lacks_pytest("uv.lock") { " && uv pip install pytest" } else { "" };
+        return format!(
+            "uv sync{}{}{more}",
+            option("--extra", extra),
+            option("--group", group.filter(|name| *name != "dev"))
+        );
+    }
+    let uses_poetry = project.has("poetry.lock") || at(pyproject, &["tool", "poetry"]).is_some();
+    if uses_poetry && project.folder_of("poetry").is_some() {
+        let more = if lacks_pytest("poetry.lock") { " && .venv/bin/python -m pip install pytest" } else { "" };
+        return format!("POETRY_VIRTUALENVS_IN_PROJECT=true poetry install{}{more}", option("--extras", extra));
+    }
+    let mut command = "python3 -m venv .venv && ".to_owned();
+    if group.is_some() {
+        command += ".venv/bin/pip install -U pip && "; // `--group` is newer than the pip in most Pythons
+    }
+    command += ".venv/bin/pip install";
+    if uses_poetry || pyproject.get("project").is_some() || project.has("setup.py") {
+        command += &extra.map_or(" -e .".into(), |extra| format!(" -e '.[{extra}]'"));
+    }
+    command.extend(requirements(project).map(|file| format!(" -r {file}")));
+    command + &option("--group", group) + if needs_pytest { " pytest" } else { "" }
+}
