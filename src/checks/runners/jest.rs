@@ -53,8 +53,8 @@ fn read_tree(lines: &mut Lines, file: &str, run: &mut Run) -> bool {
         let text = line.trim_start();
         suites.truncate(((line.len() - text.len()) / 2).max(1));
         let suite = suites.last().map(String::as_str);
-        match regex!(r"^([✓√✕×]|○ skipped|✎ todo) (.*?)(?: \([0-9.]+ ?m?s\))?$").captures(text).map(|f| f.extract().1)
-        {
+        let result = regex!(r"^([✓√✕×]|○ skipped|✎ todo) (.*?)(?: \([0-9.]+ ?m?s\))?$");
+        match result.captures(text).map(|found| found.extract().1) {
             Some(["✓" | "√", name]) => run.add(within(suite, name), Passed),
             Some(["✕" | "×", name]) => run.add(within(suite, name), Failed),
             Some([_, name]) => run.add(within(suite, name), Skipped),
