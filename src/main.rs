@@ -1,1 +1,21 @@
-fn main(){}
+//! Ascender keeps improving a git repository, and keeps only what it can prove.
+//!
+//! This crate is the machinery behind the ports of `ascender_actors`, and the ways in.
+
+mod bases;
+mod checks;
+mod cli;
+mod executors;
+mod files;
+mod git;
+mod ledger;
+mod node;
+mod runner;
+mod sandbox;
+mod settings;
+
+fn main() -> std::process::ExitCode {
+    sandbox::enter();
+    let _failpoints = fail::has_failpoints().then(fail::FailScenario::setup);
+    cli::main()
+}

@@ -36,6 +36,11 @@ pub trait Artifacts: Send + Sync {
     /// `None` once it has been swept.
     fn get(&self, digest: Digest) -> Result<Option<Vec<u8>>>;
 
+    fn text(&self, digest: Option<Digest>) -> Result<Option<String>> {
+        let bytes = digest.map(|digest| self.get(digest)).transpose()?.flatten();
+        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
     /// Keeps these for good.
     fn pin(&self, digests: &[Digest]) -> Result<()>;
 
@@ -53,7 +58,8 @@ pub trait Checks: Send + Sync {
     fn guard(&self, tree: &Tree) -> Result<Option<String>>;
 
     /// A new sandbox that holds the tree and nothing that its executor left behind.
-    fn bench(&self, tree: &Tree) -> Result<Box<dyn Bench + '_>>;
+    /// `gates` may build what a metric needs, so they run before a measurement if they have not yet.
+    fn bench(&self, tree: &Tree, gates: Vec<Gate>) -> Result<Box<dyn Bench + '_>>;
 
     /// Whether any file of the commit holds `text`.
     fn mentions(&self, commit: &CommitId, text: &str) -> Result<bool>;
@@ -74,7 +80,7 @@ pub trait Bench {
 pub struct Miss {
     /// Completes "the metric …".
     pub how: String,
-    /// Never holds anything that saw a hidden file.
+    /// For a candidate, it holds nothing from a command that saw the hidden files.
     pub output: String,
     pub missing_program: bool,
 }
@@ -107,10 +113,5 @@ pub struct Workshop {
 impl Workshop {
     pub(crate) fn keep_log(&self, output: &str) -> Result<Option<Digest>> {
         if output.trim().is_empty() { Ok(None) } else { self.artifacts.put(output.as_bytes()).map(Some) }
-    }
-
-    pub(crate) fn read_log(&self, digest: Option<Digest>) -> Result<Option<String>> {
-        let bytes = digest.map(|digest| self.artifacts.get(digest)).transpose()?.flatten();
-        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
     }
 }

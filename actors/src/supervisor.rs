@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use crate::actor::{Core, Desk, Shell};
 use crate::inbox::InboxCore;
 use crate::journal::Journal;
-use crate::model::{Fault, Result};
+use crate::model::{Fault, Result, State};
 use crate::owner::OwnerCore;
 use crate::portfolio::PortfolioCore;
 use crate::ports::{Inbox, Workshop};
@@ -29,18 +29,23 @@ pub struct Supervisor {
     journal: Journal,
     control: Arc<Control>,
     children: Vec<Child>,
+    /// Whether there is anything left for these actors to do.
+    busy: fn(&State) -> bool,
 }
 
 impl Supervisor {
     /// With the inbox and the owner: enough to take inputs.
     pub fn new(journal: Journal, inbox: Arc<dyn Inbox>) -> Self {
-        Self { journal, control: Arc::default(), children: Vec::new() }.with(InboxCore::new(inbox)).with(OwnerCore)
+        Self { journal, control: Arc::default(), children: Vec::new(), busy: State::has_inputs }
+            .with(InboxCore::new(inbox))
+            .with(OwnerCore)
     }
 
     /// Adds the actors that work on a goal.
     pub fn working_in(self, workshop: Workshop) -> Self {
         let workshop = Arc::new(workshop);
-        self.with(RepositoryCore(workshop.clone()))
+        Self { busy: |state| state.has_inputs() || state.pursuit().is_some(), ..self }
+            .with(RepositoryCore(workshop.clone()))
             .with(PortfolioCore(workshop.clone()))
             .with(RouterCore(workshop.clone()))
             .with(VerifierCore(workshop))
@@ -61,14 +66,14 @@ impl Supervisor {
     /// On a fault, or when `stop` gives one, `cancel` is called to cut the work under way short. What has finished
     /// by then is still recorded.
     pub async fn run(self, stop: impl Future<Output = Fault>, cancel: impl FnOnce()) -> Result<()> {
-        let Self { journal, control, children } = self;
+        let Self { journal, control, children, busy } = self;
         let mut status = control.status.subscribe();
         let (root, stopped) = Actor::spawn(None, Root(control.clone()), children).await.map_err(Fault::internal)?;
         let done = async {
             // The inbox starts by listing its files, so the first work to begin shows that the actors are up.
             while status.changed().await.is_ok() {
                 let Status { under_way, begun, fault, .. } = &*status.borrow_and_update();
-                if fault.is_some() || (*begun && *under_way == 0 && journal.read(|state| state.at_rest())) {
+                if fault.is_some() || (*begun && *under_way == 0 && !journal.read(busy)) {
                     return;
                 }
             }

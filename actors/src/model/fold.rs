@@ -166,6 +166,7 @@ impl Fold<'_> {
     }
 
     fn start_job(&mut self, goal: GoalId, effort: Effort, rules: Digest) -> Option<()> {
+        self.take_over();
         (self.state.focus, self.state.follow, self.state.published) = (Some(goal), Some(Look::Checkout), None);
         let pursuit = self.pursuit()?;
         let last = mem::take(&mut pursuit.job);

@@ -97,8 +97,7 @@ impl State {
         self.focused()?.job.cohort.as_ref()?.runs.iter().find(|run| run.id == id)
     }
 
-    /// No input is waiting, and no job is under way.
-    pub fn at_rest(&self) -> bool {
-        self.inputs.is_empty() && self.uncleared.is_empty() && self.pursuit().is_none()
+    pub fn has_inputs(&self) -> bool {
+        !self.inputs.is_empty() || !self.uncleared.is_empty()
     }
 }

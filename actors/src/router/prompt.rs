@@ -38,7 +38,7 @@ impl Brief {
         }
         prompt += &self.judging(workshop);
         for gate in self.baseline.gates.iter().filter(|gate| !gate.passed) {
-            if let Some(log) = workshop.read_log(gate.log)? {
+            if let Some(log) = workshop.artifacts.text(gate.log)? {
                 _ = write!(prompt, "\n# Output of the gate `{}` before any change\n\n{}", gate.name, quoted(&log));
             }
         }
@@ -47,11 +47,11 @@ impl Brief {
         }
         for (index, setback) in self.setbacks.iter().enumerate() {
             _ = write!(prompt, "\n## Not kept: {}\n", setback.verdict.reason);
-            if let Some(patch) = workshop.read_log(setback.patch)? {
+            if let Some(patch) = workshop.artifacts.text(setback.patch)? {
                 _ = write!(prompt, "\nIts diff:\n\n{}", quoted(&patch));
             }
             let latest = index + 1 == self.setbacks.len();
-            if let Some(log) = workshop.read_log(setback.verdict.log.filter(|_| latest))? {
+            if let Some(log) = workshop.artifacts.text(setback.verdict.log.filter(|_| latest))? {
                 _ = write!(prompt, "\nThe output:\n\n{}", quoted(&log));
             }
         }

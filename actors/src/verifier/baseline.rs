@@ -14,7 +14,7 @@ impl Examiner {
     /// `suspects` are changes that were replayed on newer work of the user's, and have not been gated there.
     /// A parent that no candidate will be compared with is not `needed`, and is not held against the job.
     pub(super) fn check_parent(&self, suspects: &[Change], needed: bool) -> Result<Vec<Event>> {
-        let mut bench = self.workshop.checks.bench(&self.parent)?;
+        let mut bench = self.bench(&self.parent)?;
         let results = self.gates.iter().map(|(gate, _)| bench.gate(gate)).collect::<Result<Vec<_>>>()?;
         if let Some(blame) = self.blame(suspects, &results)? {
             return Ok(vec![blame]);
@@ -74,7 +74,7 @@ impl Examiner {
         for ((gate, _), result) in red.filter(|_| !suspects.is_empty()) {
             // Earlier gates run too, since they may build what this one needs.
             let run = |commit: &CommitId| -> Result<GateResult> {
-                let mut bench = self.workshop.checks.bench(&self.parent.at(commit))?;
+                let mut bench = self.bench(&self.parent.at(commit))?;
                 for (earlier, _) in self.gates.iter().take_while(|(earlier, _)| earlier != gate) {
                     bench.gate(earlier)?;
                 }

@@ -14,8 +14,7 @@ impl Examiner {
         reference: &Reference,
         error_rate: f64,
     ) -> Result<Event> {
-        let checks = &self.workshop.checks;
-        let mut benches = [checks.bench(&self.parent)?, checks.bench(tree)?];
+        let mut benches = [self.bench(&self.parent)?, self.bench(tree)?];
         let mut test = Test::new(metric, metric.margin(reference.value()), error_rate);
         loop {
             // A coin picks who goes first, so that drift and warm caches favour neither.
@@ -24,9 +23,13 @@ impl Examiner {
             for side in if random & 1 == 0 { [0, 1] } else { [1, 0] } {
                 match benches[side].measure(metric, seed(random))? {
                     Ok(value) => values[side] = value,
-                    Err(miss) => {
-                        let verdict = self.missed(metric, [" on the parent", " on a fresh seed"][side], &miss)?;
-                        return Ok(Event::RunClosed { run, verdict });
+                    Err(miss) if side == 1 => {
+                        return Ok(Event::RunClosed { run, verdict: self.missed(metric, &miss)? });
+                    }
+                    // The parent's output may quote a hidden file, and a verdict reaches executors.
+                    Err(_) => {
+                        let reason = format!("the metric `{}` gave no value on the parent", metric.name);
+                        return Ok(Event::RunClosed { run, verdict: Verdict::new(Status::Failed, reason) });
                     }
                 }
             }

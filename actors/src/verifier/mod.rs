@@ -13,7 +13,7 @@ use crate::model::{
     Active, Event, Gate, GateResult, GateSummary, Health, Job, Metric, Phase, Pursuit, Result, Run, RunId, State,
     Status, Time, Tree, Verdict,
 };
-use crate::ports::{Miss, Workshop};
+use crate::ports::{Bench, Miss, Workshop};
 
 /// How many seeds a first look at a varying metric takes.
 const SCREENING_SEEDS: u32 = 3;
@@ -123,13 +123,17 @@ impl Examiner {
         Self { gates: workshop.rules.gates_for(&spec.gates), metric: spec.metric.clone(), seeds, parent, workshop }
     }
 
+    fn bench(&self, tree: &Tree) -> Result<Box<dyn Bench + '_>> {
+        self.workshop.checks.bench(tree, self.gates.iter().map(|(gate, _)| gate.clone()).collect())
+    }
+
     fn summarise(&self, gate: &Gate, own: bool, result: &GateResult) -> Result<GateSummary> {
         let log = if gate.hidden { None } else { self.workshop.keep_log(&result.output)? };
         Ok(result.summary(gate, own, log))
     }
 
-    fn missed(&self, metric: &Metric, whose: &str, miss: &Miss) -> Result<Verdict> {
-        let reason = format!("the metric `{}` {}{whose}", metric.name, miss.how);
+    fn missed(&self, metric: &Metric, miss: &Miss) -> Result<Verdict> {
+        let reason = format!("the metric `{}` {}", metric.name, miss.how);
         Ok(Verdict { status: Status::Failed, reason, log: self.workshop.keep_log(&miss.output)? })
     }
 }

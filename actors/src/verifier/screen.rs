@@ -21,7 +21,7 @@ impl Examiner {
         if !tuned && let Some(breach) = self.workshop.checks.guard(tree)? {
             return Ok(Some(Verdict::new(Status::Rejected, breach)));
         }
-        let mut bench = self.workshop.checks.bench(tree)?;
+        let mut bench = self.bench(tree)?;
         for ((gate, own), before) in self.gates.iter().zip(self.parent_results(baseline)?) {
             let after = bench.gate(gate)?;
             let summary = self.summarise(gate, *own, &after)?;
@@ -53,12 +53,12 @@ impl Examiner {
     ) -> Result<Option<Verdict>> {
         // Under noise the parent is measured again beside the candidate: its old values may be luck, or from a quieter hour.
         let noisy = reference.variation == Variation::Noisy;
-        let mut parent = noisy.then(|| self.workshop.checks.bench(&self.parent)).transpose()?;
+        let mut parent = noisy.then(|| self.bench(&self.parent)).transpose()?;
         let mut pairs = Vec::new();
         for (seed, known) in self.seeds.iter().zip(&reference.values) {
             let value = match bench.measure(metric, *seed)? {
                 Ok(value) => value,
-                Err(miss) => return self.missed(metric, "", &miss).map(Some),
+                Err(miss) => return self.missed(metric, &miss).map(Some),
             };
             let afresh = parent.as_mut().map(|parent| parent.measure(metric, *seed)).transpose()?;
             pairs.push((afresh.and_then(Result::ok).unwrap_or(*known), value));

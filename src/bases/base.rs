@@ -1,0 +1,108 @@
+//! One commit, ready to be mounted.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use ascender_actors::model::{CommitId, Digest};
+use serde::{Deserialize, Serialize};
+
+use super::ignores::Ignores;
+use super::{File, Kind, Layer};
+use crate::git::Listing;
+
+/// Immutable: a newer commit or a newer build is a new base that shares layers with this one.
+#[derive(Clone)]
+pub struct Base {
+    pub(super) facts: Facts,
+    pub(super) layers: Layers<Arc<Layer>>,
+    /// The commit's files, less the hidden ones.
+    pub listing: Arc<Listing>,
+    pub(super) hidden: Arc<Listing>,
+    pub(super) ignores: Arc<Ignores>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Facts {
+    /// Of all that the dependencies and the build rest on. Under another key, nothing is reused.
+    pub key: Digest,
+    pub commit: CommitId,
+    /// The paths at which the delta overrides the checkout.
+    pub dirty: BTreeSet<PathBuf>,
+    /// No source file is newer than the first, and no output is newer than the second.
+    pub stamped: SystemTime,
+    pub built: SystemTime,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Layers<L> {
+    /// Hidden files: those of the commit, and those that were never committed.
+    pub hidden: L,
+    pub withheld: L,
+    /// Every source change since the checkout, in one layer.
+    pub delta: L,
+    pub checkout: L,
+    /// What the gates and metrics built, on this commit and its forerunners.
+    pub build: L,
+    /// Copied from the user's checkout, or made by `product.setup`.
+    pub dependencies: L,
+}
+
+impl<L> Layers<L> {
+    pub fn try_map<M, E>(&self, mut convert: impl FnMut(&L) -> Result<M, E>) -> Result<Layers<M>, E> {
+        Ok(Layers {
+            hidden: convert(&self.hidden)?,
+            withheld: convert(&self.withheld)?,
+            delta: convert(&self.delta)?,
+            checkout: convert(&self.checkout)?,
+            build: convert(&self.build)?,
+            dependencies: convert(&self.dependencies)?,
+        })
+    }
+}
+
+impl Base {
+    /// Topmost first. Sources lie above all output, so that no build can stand in for a tracked file.
+    pub fn stack(&self, sees_hidden: bool, candidate: Option<&Layer>, built: Option<&Layer>) -> Vec<PathBuf> {
+        let Layers { hidden, withheld, delta, checkout, build, dependencies } = &self.layers;
+        let secret = [hidden, withheld].map(|layer| sees_hidden.then_some(&**layer));
+        let delta = (!self.facts.dirty.is_empty()).then_some(&**delta);
+        let rest = [candidate, delta, Some(checkout), built, Some(build), Some(dependencies)];
+        secret.into_iter().chain(rest).flatten().map(|layer| layer.path.clone()).collect()
+    }
+
+    pub fn output_layers(&self) -> [&Layer; 2] {
+        [&self.layers.build, &self.layers.dependencies]
+    }
+
+    pub(super) fn locate(&self, path: &Path) -> Option<PathBuf> {
+        let layer = if self.facts.dirty.contains(path) { &self.layers.delta } else { &self.layers.checkout };
+        self.listing.files.contains_key(path).then(|| layer.tree().join(path))
+    }
+
+    /// A tracked, visible file.
+    pub fn file(&self, path: &Path) -> Option<File> {
+        File::read(&self.locate(path)?).ok()
+    }
+
+    /// The same, unless it is a link.
+    pub fn text(&self, path: impl AsRef<Path>) -> Option<Vec<u8>> {
+        self.file(path.as_ref()).filter(|file| file.kind != Kind::Link).map(|file| file.content)
+    }
+
+    pub fn size(&self, path: &Path) -> Option<u64> {
+        Some(self.locate(path)?.symlink_metadata().ok()?.len())
+    }
+
+    pub fn ignores(&self, path: &Path, is_folder: bool) -> bool {
+        self.ignores.cover(path, is_folder, &|file| self.text(file))
+    }
+
+    /// A modification time that every cache will notice: later than all output, for make and cargo, and in another
+    /// second than any earlier version of the file, for Python's bytecode.
+    pub fn next_stamp(&self) -> SystemTime {
+        let second = self.facts.stamped.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        SystemTime::now().max(self.facts.built).max(UNIX_EPOCH + Duration::from_secs(second + 1))
+    }
+}

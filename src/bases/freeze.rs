@@ -1,0 +1,164 @@
+//! Turns what an executor left into a candidate. Only the files count: not its commits, its stash or its word.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use ascender_actors::model::{Candidate, Doing, FileStat, Result, to_json};
+use ascender_actors::ports::Artifacts;
+use similar::{ChangeTag, TextDiff};
+
+use super::{Base, Edits, File, Kind};
+use crate::ledger::Store;
+use crate::sandbox::{TREE, Touch, Touched, Workspace};
+use crate::settings::Limits;
+
+/// Files named in a run's record and its commit message.
+const FILES_LISTED: usize = 30;
+
+/// Edits, or why they cannot be a candidate.
+pub type Frozen<T> = Result<T, String>;
+
+/// The difference between the workspace's files and the base's.
+pub fn freeze(base: &Base, workspace: &mut dyn Workspace, limits: &Limits) -> Result<Frozen<Edits>> {
+    let tracked = |path: &Path| base.listing.at_or_under(path).next().is_some();
+    let touched = workspace.touched(&mut |path, is_folder| match path.strip_prefix(TREE) {
+        Ok(path) => path.ends_with(".git") || (base.ignores(path, is_folder) && !tracked(path)),
+        Err(_) => true,
+    })?;
+    let tree = workspace.written().join(TREE);
+
+    // `None` removes. A later entry overrides an earlier one, as when a folder is removed and made again.
+    let mut found: BTreeMap<PathBuf, Option<fs::Metadata>> = BTreeMap::new();
+    for Touched { path, kind } in &touched {
+        let Ok(path) = path.strip_prefix(TREE) else { continue };
+        let replaced = base.listing.at_or_under(path).take_while(|file| *kind != Touch::Folder || *file == path);
+        found.extend(replaced.map(|file| (file.clone(), None)));
+        if matches!(kind, Touch::File | Touch::Link) {
+            found.insert(path.into(), Some(tree.join(path).symlink_metadata().doing("read the workspace")?));
+        }
+    }
+    let read = |path: &Path, metadata: &fs::Metadata| {
+        if metadata.is_file() && metadata.permissions().mode() & 0o400 == 0 {
+            fs::set_permissions(tree.join(path), fs::Permissions::from_mode(metadata.permissions().mode() | 0o400))?;
+        }
+        File::read(&tree.join(path))
+    };
+
+    // What the candidate's own `.gitignore` files cover stays out too.
+    let own_rules = found.keys().any(|path| path.ends_with(".gitignore")).then(|| base.ignores.afresh());
+    let rules_file = |path: &Path| match found.get(path) {
+        Some(Some(it)) if it.is_file() && it.len() <= limits.diff_bytes.0 => {
+            read(path, it).ok().map(|file| file.content)
+        }
+        Some(_) => None,
+        None => base.text(path),
+    };
+    let (mut edits, mut bytes) = (Edits::default(), 0);
+    for (path, metadata) in &found {
+        if !tracked(path) && own_rules.as_ref().is_some_and(|rules| rules.cover(path, false, &rules_file)) {
+            continue;
+        }
+        // Size first: a huge file is refused unread, unless it may be an untouched one of the product's.
+        let too_big = |it: &fs::Metadata| bytes + it.len() > limits.diff_bytes.0 && base.size(path) != Some(it.len());
+        if metadata.as_ref().is_some_and(too_big) {
+            return Ok(Err(oversized(limits)));
+        }
+        let file = metadata.as_ref().map(|metadata| read(path, metadata)).transpose().doing("read the workspace")?;
+        if file.is_some() && file == base.file(path) {
+            continue;
+        }
+        let Some(name) = path.to_str() else { return Ok(Err(format!("the name {path:?} is not UTF-8"))) };
+        bytes += file.as_ref().map_or(0, |file| file.content.len() as u64);
+        edits.0.insert(name.into(), file);
+        if bytes > limits.diff_bytes.0 || edits.0.len() > limits.diff_files {
+            return Ok(Err(oversized(limits)));
+        }
+    }
+    Ok(Ok(edits))
+}
+
+fn oversized(limits: &Limits) -> String {
+    let Limits { diff_bytes, diff_files, .. } = limits;
+    format!("it changes more than {diff_bytes} or {diff_files} files (limits.diff_bytes, limits.diff_files)")
+}
+
+impl Edits {
+    /// Checks the edits from any executor, and stores them durably. `None` if they change nothing.
+    pub fn into_candidate(mut self, base: &Base, store: &Store, limits: &Limits) -> Result<Frozen<Option<Candidate>>> {
+        self.0.retain(|path, file| *file != base.file(Path::new(path)));
+        if self.0.is_empty() {
+            return Ok(Ok(None));
+        }
+        let bytes: u64 = self.written().map(|(_, file)| file.content.len() as u64).sum();
+        if bytes > limits.diff_bytes.0 || self.0.len() > limits.diff_files {
+            return Ok(Err(oversized(limits)));
+        }
+        if let Some(why) = self.0.keys().find_map(|path| self.misplaced(base, path)) {
+            return Ok(Err(why));
+        }
+        let mut patch = String::new();
+        let stats = self
+            .0
+            .iter()
+            .map(|(path, file)| describe(path, base.file(Path::new(path)).as_ref(), file.as_ref(), &mut patch));
+        let mut files: Vec<_> = stats.collect();
+        files.truncate(FILES_LISTED);
+        let patch = store.put(patch.as_bytes())?;
+        let digest = store.put_durably(to_json(&self).as_bytes())?;
+        Ok(Ok(Some(Candidate { digest, patch, files, file_count: self.0.len() })))
+    }
+
+    fn misplaced(&self, base: &Base, name: &str) -> Option<String> {
+        let path = Path::new(name);
+        // Git refuses every spelling that some file system takes for its own folder.
+        let is_git = |part: &str| {
+            [".git", "git~1"].iter().any(|git| part.trim_end_matches([' ', '.']).eq_ignore_ascii_case(git))
+        };
+        let plain = name.split('/').all(|part| !part.is_empty() && part.len() <= 255)
+            && path.components().all(|part| matches!(part, Component::Normal(_)))
+            && !name.contains('\0')
+            && name.len() <= 1024
+            && !name.split(['/', '\\', ':']).any(is_git);
+        let remains = |path: &Path| match path.to_str().and_then(|name| self.0.get(name)) {
+            Some(edit) => edit.is_some(),
+            None => base.listing.files.contains_key(path),
+        };
+        let clashes = || {
+            path.ancestors().skip(1).any(remains) || base.listing.at_or_under(path).any(|it| it != path && remains(it))
+        };
+        if !plain {
+            Some(format!("it writes to {name:?}, which git cannot hold"))
+        } else if let Some((submodule, _)) = base.listing.submodule_of(path) {
+            Some(format!("it changes {name}, which belongs to the submodule {}", submodule.display()))
+        } else {
+            (remains(path) && clashes())
+                .then(|| format!("it writes {name}, where a file and a folder would share a name"))
+        }
+    }
+}
+
+/// Adds one file to a unified diff.
+fn describe(path: &str, before: Option<&File>, after: Option<&File>, patch: &mut String) -> FileStat {
+    let side = |file: Option<&File>, prefix| file.map_or("/dev/null".into(), |_| format!("{prefix}/{path}"));
+    _ = writeln!(patch, "--- {}\n+++ {}", side(before, "a"), side(after, "b"));
+    if let Some(kind) = after.map(|file| file.kind).filter(|kind| *kind != before.map_or(Kind::Plain, |file| file.kind))
+    {
+        _ = writeln!(patch, "Mode: {kind:?}");
+    }
+    let mut stat = FileStat { path: path.into(), added: 0, removed: 0 };
+    let [old, new] = [before, after].map(|file| file.map_or(&[][..], |file| &file.content));
+    if old.contains(&0) || new.contains(&0) {
+        _ = writeln!(patch, "Binary: {} -> {} bytes", old.len(), new.len());
+        return stat;
+    }
+    let [old, new] = [old, new].map(String::from_utf8_lossy);
+    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
+    let count = |tag| diff.iter_all_changes().filter(|change| change.tag() == tag).count();
+    (stat.added, stat.removed) = (count(ChangeTag::Insert), count(ChangeTag::Delete));
+    _ = write!(patch, "{}", diff.unified_diff());
+    stat
+}

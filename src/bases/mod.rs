@@ -1,0 +1,15 @@
+//! The built parents that workspaces are laid on, and what is taken back out of a workspace.
+
+mod base;
+mod carry;
+mod edits;
+mod freeze;
+mod ignores;
+mod layer;
+mod stock;
+
+pub use base::Base;
+pub use edits::{Edits, File, Kind};
+pub use freeze::freeze;
+pub use layer::{Keep, Layer};
+pub use stock::{Bases, Recipe};

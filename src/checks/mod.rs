@@ -1,0 +1,104 @@
+//! The machinery behind the verifier: guards, gates and measurements on real files.
+
+mod bench;
+pub mod guards;
+mod runners;
+pub mod value;
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::Arc;
+
+use ascender_actors::model::{Code, CommandLine, CommitId, Fault, Gate, Result, Scope, Tree};
+use ascender_actors::ports;
+use parking_lot::Mutex;
+
+use crate::bases::{Base, Bases, Edits, Kind, Layer};
+use crate::git::Repository;
+use crate::ledger::Store;
+use crate::runner::Runner;
+use bench::Bench;
+use guards::{FileChange, Guards};
+
+/// Candidates whose builds are kept in case they are nominated. Any other is built again.
+const BUILDS_KEPT: usize = 8;
+
+/// What a candidate may not touch.
+pub struct Protection {
+    pub scope: Scope,
+    /// The commands that print a verdict.
+    pub verdicts: Vec<CommandLine>,
+    pub secrets: Vec<String>,
+}
+
+pub struct Checks {
+    repository: Repository,
+    bases: Arc<Bases>,
+    runner: Arc<Runner>,
+    store: Arc<Store>,
+    protection: Protection,
+    guards: Mutex<Option<(CommitId, Arc<Guards>)>>,
+    /// Trees that are ready to be measured, with their output if they have any.
+    builds: Mutex<VecDeque<(Tree, Option<Arc<Layer>>)>>,
+}
+
+impl Checks {
+    pub fn new(
+        repository: Repository,
+        bases: Arc<Bases>,
+        runner: Arc<Runner>,
+        store: Arc<Store>,
+        protection: Protection,
+    ) -> Self {
+        Self { repository, bases, runner, store, protection, guards: Mutex::default(), builds: Mutex::default() }
+    }
+
+    pub fn guards(&self, commit: &CommitId, base: &Base) -> Result<Arc<Guards>> {
+        let mut cached = self.guards.lock();
+        if let Some((_, guards)) = cached.as_ref().filter(|(known, _)| known == commit) {
+            return Ok(guards.clone());
+        }
+        let Protection { scope, verdicts, secrets } = &self.protection;
+        let guards = Guards::new(scope, &verdicts.iter().collect::<Vec<_>>(), secrets, &|path| base.text(path));
+        let guards =
+            guards.map_err(|why| Fault::new(Code::InvalidSettings, why, "correct [scope] in ascender.toml"))?;
+        Ok(cached.insert((commit.clone(), Arc::new(guards))).1.clone())
+    }
+
+    fn built(&self, tree: &Tree) -> Option<Option<Arc<Layer>>> {
+        self.builds.lock().iter().find(|(known, _)| known == tree).map(|(_, layer)| layer.clone())
+    }
+
+    fn remember(&self, tree: &Tree, layer: Option<Arc<Layer>>) {
+        let mut builds = self.builds.lock();
+        builds.retain(|(known, _)| known.commit == tree.commit && known != tree);
+        builds.push_back((tree.clone(), layer));
+        if builds.len() > BUILDS_KEPT
+            && let Some(oldest) = builds.iter().position(|(known, _)| known.candidate.is_some())
+        {
+            builds.remove(oldest);
+        }
+    }
+}
+
+impl ports::Checks for Checks {
+    fn guard(&self, tree: &Tree) -> Result<Option<String>> {
+        let (base, edits) = (self.bases.get(tree)?, Edits::load(&self.store, tree.candidate)?);
+        let befores: Vec<_> = edits.0.keys().map(|path| base.file(Path::new(path))).collect();
+        let changes = edits.0.iter().zip(&befores).map(|((path, after), before)| FileChange {
+            path,
+            before: before.as_ref().map(|file| &file.content[..]),
+            after: after.as_ref().map(|file| &file.content[..]),
+            link: after.as_ref().is_some_and(|file| file.kind == Kind::Link),
+        });
+        Ok(self.guards(&tree.commit, &base)?.inspect(&changes.collect::<Vec<_>>()).err())
+    }
+
+    fn bench(&self, tree: &Tree, gates: Vec<Gate>) -> Result<Box<dyn ports::Bench + '_>> {
+        Ok(Box::new(Bench::new(self, tree, gates)?))
+    }
+
+    fn mentions(&self, commit: &CommitId, text: &str) -> Result<bool> {
+        Ok(!self.repository.files_with(commit, text)?.is_empty())
+    }
+}

@@ -1,0 +1,77 @@
+//! A job's events, in words.
+
+use ascender_actors::model::text::{counted, headline};
+use ascender_actors::model::{Baseline, Event, Fate, Phase, Pursuit, RunId, State, Variation};
+
+/// A line worth keeping on the screen.
+pub fn happened(event: &Event, state: &State) -> Option<String> {
+    let pursuit @ Pursuit { goal, job, .. } = state.focused()?;
+    let run_line = |run: &RunId, word: &dyn std::fmt::Display, text: &str| {
+        format!("  {:<5} {word:<11} {}", run.to_string(), headline(text, 200))
+    };
+    Some(match event {
+        Event::JobStarted { .. } => {
+            let resumed = if job.generations > 0 || job.cohort.is_some() { ", resumed" } else { "" };
+            format!("Goal {} on {}{resumed}: {}", goal.id, goal.branch, headline(&goal.spec.text, 80))
+        }
+        Event::LineMoved { replay } => {
+            let snapshot = replay
+                .footing
+                .snapshot
+                .as_ref()
+                .map(|it| format!("Starting from your uncommitted work, as the snapshot {}", it.short()));
+            let fates = replay.fates.iter().filter_map(|(change, fate)| match fate {
+                Fate::Conflict(why) => Some(format!("{change} is set aside: {why}")),
+                Fate::Carried(_) | Fate::Applied | Fate::Merged => None,
+            });
+            Some(snapshot.into_iter().chain(fates).collect::<Vec<_>>().join("\n")).filter(|lines| !lines.is_empty())?
+        }
+        Event::ChangeBlamed { change, reason } => format!("{change} is set aside: {reason}"),
+        Event::ParentChecked { baseline } if job.changes.is_empty() => parent(baseline, pursuit)?,
+        Event::GenerationOpened { .. } => round(pursuit),
+        Event::ExecutorBusy { executor, why, until, .. } => {
+            format!("  `{executor}` is not answering ({why}); it is left alone until {until}")
+        }
+        Event::ExecutorUnfit { fault, .. } => format!("  {fault}"),
+        Event::RunClosed { run, verdict } => run_line(run, &verdict.status, &verdict.reason),
+        Event::ChangeMade { change } => run_line(&change.run, &"accepted", &change.grounds()),
+        _ => return None,
+    })
+}
+
+/// What a job is busy with, if one is under way.
+pub fn happening(state: &State) -> Option<String> {
+    let pursuit = state.pursuit()?;
+    let Some(active) = state.active() else {
+        return Some(
+            if state.follow.is_some() { "looking at your branch" } else { "building and checking the parent" }.into(),
+        );
+    };
+    let phases = [
+        (Phase::Waiting, "waiting for an executor"),
+        (Phase::Calling, "being written"),
+        (Phase::Frozen, "being checked"),
+        (Phase::Nominated, "being confirmed"),
+    ];
+    let counts = phases.map(|(phase, words)| (active.cohort.in_phase(phase).count(), words));
+    let busy = counts.iter().filter(|(count, _)| *count > 0).map(|(count, words)| format!("{count} {words}"));
+    Some(format!("{}: {}", round(pursuit), busy.collect::<Vec<_>>().join(", ")))
+}
+
+fn round(Pursuit { goal, job, .. }: &Pursuit) -> String {
+    let word = if goal.spec.metric.is_some() { "Generation" } else { "Turn" };
+    format!("{word} {} of {}", job.generations + 1, job.effort.generations)
+}
+
+fn parent(baseline: &Baseline, pursuit: &Pursuit) -> Option<String> {
+    let gates = baseline.gates.iter().map(|gate| format!("`{}` {gate}", headline(&gate.name, 60)));
+    let metric = baseline.metric.as_ref().zip(pursuit.goal.spec.metric.as_ref()).map(|(reference, metric)| {
+        let varies = match reference.variation {
+            Variation::Constant => String::new(),
+            Variation::Seeded | Variation::Noisy => format!(" (mean of {})", counted(reference.values.len(), "run")),
+        };
+        format!("{} is {}{varies}", metric.name, metric.measure.show(reference.value()))
+    });
+    let facts: Vec<_> = gates.chain(metric).collect();
+    (!facts.is_empty()).then(|| format!("Before any change: {}", facts.join("; ")))
+}

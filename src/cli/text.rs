@@ -1,0 +1,266 @@
+//! Replies for people.
+
+use std::fmt::{Display, Write};
+
+use ascender_actors::model::text::{counted, excerpt, headline, printable};
+use ascender_actors::model::{Change, ChangeStatus, GoalStatus, to_json};
+use comfy_table::{Table, presets};
+use serde::Serialize;
+
+use crate::git::ACCEPTED;
+use crate::node::reply::{
+    Accepted, Check, Demo, Diagnosis, GateOutcome, Handover, JobReport, Level, Reply, RunDetail, Spending, Verified,
+};
+
+/// Bytes of a log on the screen. `--json` has all of it.
+const LOG: usize = 4_000;
+
+macro_rules! say {
+    ($page:expr $(, $($line:tt)+)?) => { _ = writeln!($page $(, $($line)+)?) };
+}
+
+pub fn render(reply: &Reply) -> String {
+    let mut text = String::new();
+    let page = &mut text;
+    match reply {
+        Reply::Accepted(accepted) => settings(page, accepted),
+        Reply::Budget(Spending { usage, caps }) => table(
+            page,
+            ["", "used", "cap"],
+            [
+                ["calls in 24 hours".into(), usage.calls_24h.to_string(), caps.daily_calls.to_string()],
+                ["calls in 30 days".into(), usage.calls_30d.to_string(), caps.monthly_calls.to_string()],
+                ["tokens in 24 hours".into(), usage.tokens_24h.to_string(), caps.daily_tokens.to_string()],
+            ],
+        ),
+        Reply::Changes { changes } => table(
+            page,
+            ["change", "commit", "run", "status", "goal", "evidence"],
+            changes.iter().map(|it| {
+                [
+                    it.id.to_string(),
+                    it.commit.short().into(),
+                    it.run.to_string(),
+                    it.status.to_string(),
+                    headline(&it.subject, 40),
+                    evidence(it),
+                ]
+            }),
+        ),
+        Reply::Check(found) => check(page, found),
+        Reply::Demo(found) => demo(page, found),
+        Reply::Doctor(diagnosis) => doctor(page, diagnosis),
+        Reply::Gates { gates } => gates.iter().for_each(|outcome| gate(page, outcome)),
+        Reply::Goals { goals } => table(
+            page,
+            ["goal", "status", "branch", "text"],
+            goals
+                .iter()
+                .map(|it| [it.id.to_string(), word(it.status), it.branch.to_string(), headline(&it.spec.text, 80)]),
+        ),
+        Reply::Job(report) => {
+            job(page, report);
+            report.handover.iter().for_each(|it| handover(page, it, None));
+        }
+        Reply::Run(detail) => run(page, detail),
+        Reply::Runs { runs } => table(
+            page,
+            ["run", "goal", "executor", "status", "reason"],
+            runs.iter().map(|it| {
+                let reason = headline(it.reason.as_deref().unwrap_or_default(), 110);
+                [it.id.to_string(), it.goal.to_string(), it.executor.to_string(), it.status.to_string(), reason]
+            }),
+        ),
+        Reply::Sandboxed(_) => {}
+        Reply::Verified(Verified { events: 0, .. }) => say!(page, "Nothing has been recorded yet."),
+        Reply::Verified(Verified { events, artifacts, commits }) => {
+            let [artifacts, commits] = [counted(*artifacts, "artifact"), counted(*commits, "accepted commit")];
+            say!(page, "The ledger is intact: {}, {artifacts}, {commits}.", counted(*events, "event"));
+        }
+    }
+    text
+}
+
+/// The word that JSON has for a state.
+fn word(state: impl Serialize) -> String {
+    to_json(&state).trim_matches('"').into()
+}
+
+fn table<const N: usize>(page: &mut String, header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    if table.is_empty() {
+        return say!(page, "No {}s yet.", header[0]);
+    }
+    if header.iter().any(|name| !name.is_empty()) {
+        table.set_header(header.map(str::to_uppercase));
+    }
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    say!(page, "{}", table.trim_fmt());
+}
+
+fn block(page: &mut String, title: &str, body: &str) {
+    say!(page, "\n{title}:");
+    body.trim_end().lines().for_each(|line| say!(page, "{}", format!("  {line}").trim_end()));
+}
+
+fn joined(items: &[impl Display]) -> String {
+    if items.is_empty() {
+        "none".into()
+    } else {
+        items.iter().map(|it| headline(&it.to_string(), 80)).collect::<Vec<_>>().join(", ")
+    }
+}
+
+fn evidence(change: &Change) -> String {
+    match (&change.reason, &change.confirmation) {
+        (Some(reason), _) => reason.clone(),
+        (_, Some(figures)) => {
+            let [from, to] = [figures.parent, figures.candidate].map(|value| figures.measure.show(value));
+            format!(
+                "{} {from} -> {to}{}",
+                figures.metric,
+                if change.stale { " (stale: the code has moved on)" } else { "" }
+            )
+        }
+        _ => if change.proven { "proven by its gates" } else { "unchecked" }.into(),
+    }
+}
+
+fn settings(page: &mut String, Accepted { file, created, text, diff, queued }: &Accepted) {
+    let (verb, file) = (if *created { "Wrote and accepted" } else { "Accepted" }, file.display());
+    match diff.as_deref().filter(|_| !created) {
+        Some("") => say!(page, "{file} is in force already."),
+        diff => block(page, &format!("{verb} {file}"), diff.unwrap_or(text)),
+    }
+    *page = page.trim_start().into();
+    if *queued {
+        say!(page, "\nThe job that is running keeps its settings; these hold from the next one.");
+    }
+    if *created {
+        say!(
+            page,
+            "\nNext: `ascender gate run` tries the gates, and `ascender deliver \"…\" --gate CMD` starts on a goal."
+        );
+    }
+}
+
+fn check(page: &mut String, check: &Check) {
+    let mut rows = vec![
+        ("state", word(check.state)),
+        ("sandbox", check.sandbox.map_or("none works; `ascender doctor` has the cure".into(), |tier| tier.to_string())),
+        ("settings", word(check.settings).replace('_', " ")),
+        ("gates", joined(&check.gates)),
+        ("executors", joined(&check.executors)),
+        ("base branch", joined(check.base.as_slice())),
+        ("state folder", check.state_dir.display().to_string()),
+    ];
+    rows.extend(
+        check.unfinished.iter().map(|goal| ("unfinished", format!("{}: {}", goal.id, headline(&goal.spec.text, 80)))),
+    );
+    table(page, ["", ""], rows.into_iter().map(|(name, value)| [name.into(), value]));
+    check.handover.iter().for_each(|it| handover(page, it, None));
+}
+
+fn job(page: &mut String, JobReport { goal, tally, changes, shortfall, .. }: &JobReport) {
+    let standing: Vec<_> = changes.iter().filter(|change| change.status != ChangeStatus::ConcurrentChange).collect();
+    let figures: Vec<_> = standing.iter().filter_map(|change| change.confirmation.as_ref()).collect();
+    match (&figures[..], standing.last()) {
+        ([only], _) => say!(page, "\nGained: {only}."),
+        ([first, .., last], _) => {
+            let [from, to] = [first.parent, last.candidate].map(|value| first.measure.show(value));
+            say!(
+                page,
+                "\nGained: {} {from} -> {to}, in {} steps, each confirmed on fresh pairs.",
+                first.metric,
+                figures.len()
+            );
+        }
+        (_, Some(change)) => {
+            say!(page, "\n{}: {}.", if change.proven { "Delivered" } else { "Accepted" }, change.grounds())
+        }
+        _ if shortfall.is_none() && goal.status == GoalStatus::Met => {
+            say!(page, "\nThis goal was met earlier, and its gates still pass.")
+        }
+        _ => {}
+    }
+    standing.last().iter().flat_map(|change| &change.caveats).for_each(|caveat| say!(page, "{caveat}"));
+    if !tally.is_empty() {
+        say!(
+            page,
+            "Runs: {}.",
+            joined(&tally.iter().map(|(status, count)| format!("{count} {status}")).collect::<Vec<_>>())
+        );
+    }
+}
+
+/// `folder` is where to run the commands, if not here.
+fn handover(
+    page: &mut String,
+    Handover { changes, lagging, review, on_snapshot, take, .. }: &Handover,
+    folder: Option<&str>,
+) {
+    let beneath = if *on_snapshot { ", on top of your uncommitted work" } else { "" };
+    say!(page, "\n{} to review{beneath}:", counted(*changes, "change"));
+    let go = folder.map(|folder| format!("cd {}", shlex::try_quote(folder).unwrap_or_default()));
+    go.iter().chain([review, take]).for_each(|command| say!(page, "  {command}"));
+    if let Some(why) = lagging {
+        say!(page, "{ACCEPTED} stays where it is: {why}.");
+    }
+}
+
+fn demo(page: &mut String, Demo { folder, job: report, held_out }: &Demo) {
+    job(page, report);
+    if let Some(held_out) = held_out {
+        let [before, after] = [held_out.before, held_out.after].map(|rate| rate * 100.0);
+        let seeds = counted(held_out.seeds, "fresh seed");
+        say!(
+            page,
+            "On a workload that the search never saw ({seeds}), the hit rate went from {before:.1}% to {after:.1}%."
+        );
+    }
+    report.handover.iter().for_each(|it| handover(page, it, folder.to_str()));
+}
+
+fn run(page: &mut String, detail: &RunDetail) {
+    let entry = &detail.entry;
+    let rows = [
+        ("run", Some(format!("{} ({})", entry.id, entry.status))),
+        ("reason", entry.reason.clone()),
+        ("goal", Some(format!("{}, generation {}, candidate {}", entry.goal, entry.generation, entry.candidate))),
+        ("executor", Some(entry.executor.to_string())),
+        ("tokens", detail.tokens.map(|tokens| tokens.to_string())),
+        ("parent", Some(detail.parent.short().into())),
+        ("started", Some(entry.started.to_string())),
+        ("change", entry.change.map(|change| change.to_string())),
+    ];
+    let gates = detail.gates.iter().map(|gate| ("gate", Some(format!("`{}` {gate}", headline(&gate.name, 80)))));
+    let caveats = detail.caveats.iter().map(|caveat| ("caveat", Some(caveat.clone())));
+    table(
+        page,
+        ["", ""],
+        rows.into_iter().chain(gates).chain(caveats).filter_map(|(name, value)| Some([name.into(), value?])),
+    );
+    let said = detail.executor_output.as_ref().or(detail.claim.as_ref());
+    for (title, body) in [("The executor said", said), ("The failing output", detail.failing_output.as_ref())] {
+        body.iter().for_each(|body| block(page, title, &excerpt(body, LOG)));
+    }
+    detail.diff.iter().for_each(|diff| say!(page, "\n{}", diff.trim_end()));
+}
+
+fn gate(page: &mut String, GateOutcome { summary, how, seconds, output }: &GateOutcome) {
+    let name = headline(&summary.name, 80);
+    say!(page, "`{name}` {summary} in {seconds:.1} s");
+    if let Some(output) = output {
+        block(page, &format!("It {how}"), &excerpt(output, LOG));
+    }
+}
+
+fn doctor(page: &mut String, Diagnosis { findings }: &Diagnosis) {
+    let rows = findings.iter().map(|finding| {
+        let level = if finding.level == Level::Broken { "BROKEN".into() } else { word(finding.level) };
+        let cure = finding.cure.as_ref().map(|cure| format!("\ncure: {cure}")).unwrap_or_default();
+        [level, finding.subject.clone(), format!("{}{cure}", finding.detail)]
+    });
+    table(page, ["", "", ""], rows);
+}

@@ -1,0 +1,59 @@
+//! Durable writes and kernel locks.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use ascender_actors::model::{Doing, Result};
+
+/// After a crash the file is either whole or as it was. Only its owner can read it.
+pub fn write_durably(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let folder = path.parent().unwrap_or(Path::new("."));
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(bytes)?;
+        draft.as_file().sync_all()?;
+        draft.persist(path)?;
+        sync_folder(folder)
+    };
+    write().doing(format_args!("write {}", path.display()))
+}
+
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
+}
+
+pub fn make_private_folder(path: &Path) -> Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path).doing(format_args!("create {}", path.display()))
+}
+
+pub fn make_parent(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)
+}
+
+/// Turns "it is not there" into `None`.
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
+    if_present(fs::read(path)).doing(format_args!("read {}", path.display()))
+}
+
+/// A file to `flock`. The kernel frees the lock when its holder dies.
+pub fn lock_file(path: &Path) -> Result<File> {
+    File::options().append(true).create(true).open(path).doing(format_args!("open {}", path.display()))
+}
+
+/// Whether a `try_lock` got the lock.
+pub fn acquired(attempt: Result<(), TryLockError>) -> Result<bool> {
+    match attempt {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error).doing("take a lock"),
+    }
+}

@@ -1,0 +1,198 @@
+//! Keeps the accepted changes on top of the user's branch, and the refs that point at them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ascender_actors::model::text::some_of;
+use ascender_actors::model::{Branch, Change, CommitId, Digest, Fate, Footing, Line, Look, Replay, Result, Tree};
+use ascender_actors::ports;
+
+use super::commit::Index;
+use super::{Repository, line_of, paths};
+use crate::bases::Edits;
+use crate::checks::guards::{Globs, is_secret_file};
+use crate::ledger::Store;
+use crate::settings;
+
+pub const ACCEPTED: &str = "ascender/accepted";
+const ACCEPTED_REF: &str = "refs/heads/ascender/accepted";
+
+pub struct UserRepository {
+    pub repository: Repository,
+    pub store: Arc<Store>,
+    pub scratch: PathBuf,
+    pub hidden: Globs,
+    /// An untracked file beyond this is data, which does not belong in the user's object store.
+    pub largest_file: u64,
+}
+
+enum Picked {
+    Tree(String),
+    Empty,
+    Conflict(Vec<String>),
+}
+
+impl UserRepository {
+    /// What the user sees.
+    pub fn checkout(&self) -> Result<Footing> {
+        let head = self.repository.head()?;
+        let leave_out = |path: &Path, untracked: bool| {
+            let name = path.to_string_lossy();
+            let huge =
+                || self.repository.root.join(path).symlink_metadata().is_ok_and(|it| it.len() > self.largest_file);
+            name == settings::FILE || is_secret_file(&name) || (untracked && (self.hidden.covers(&name) || huge()))
+        };
+        Ok(Footing { snapshot: self.repository.snapshot(&head, &leave_out, &self.scratch)?, head })
+    }
+
+    /// Applies the difference between `from` and `to` on `onto`, with a three-way merge.
+    fn pick(&self, from: &str, to: &CommitId, onto: &CommitId) -> Result<Picked> {
+        let patch = self
+            .repository
+            .git(["diff-tree", "-p", "--binary", "--full-index", "--no-renames", from, &to.0, "--"])
+            .run()?;
+        let index = Index::of(&self.repository, onto, &self.scratch)?;
+        let apply = ["-c", "apply.ignoreWhitespace=no", "apply", "--cached", "--3way", "--whitespace=nowarn"];
+        if patch.is_empty() || index.git(apply).stdin(patch).attempt()?.is_ok() {
+            let tree = index.tree()?;
+            return Ok(if tree == self.repository.tree_of(onto)? { Picked::Empty } else { Picked::Tree(tree) });
+        }
+        // A patch also fails where it is in already: its deletions find nothing to delete.
+        let (ours, theirs) = (self.differing(from, &to.0)?, self.differing(&onto.0, &to.0)?);
+        let clashing: Vec<_> = ours.into_iter().filter(|path| theirs.contains(path)).collect();
+        Ok(if clashing.is_empty() { Picked::Empty } else { Picked::Conflict(clashing) })
+    }
+
+    fn differing(&self, from: &str, to: &str) -> Result<Vec<String>> {
+        let names = self.repository.git(["diff-tree", "-rz", "--name-only", "--no-renames", from, to, "--"]).run()?;
+        Ok(paths(&names, 0).map(|path| path.to_string_lossy().into()).collect())
+    }
+
+    /// How many of `changes`, from the first, `commit` holds: by a merge, or squashed into one. Changes that rewrite
+    /// each other's lines can only be recognised together.
+    fn held_by(&self, changes: &[Change], commit: &CommitId) -> Result<usize> {
+        let Some(first) = changes.first().map(|change| format!("{}^", change.commit)) else { return Ok(0) };
+        // The usual case, and a quick one: the user's new work is elsewhere.
+        let theirs = self.differing(&first, &commit.0)?;
+        for (index, change) in changes.iter().enumerate().rev() {
+            let touched = self.differing(&first, &change.commit.0)?.iter().any(|path| theirs.contains(path));
+            if self.repository.is_ancestor(&change.commit, commit)?
+                || (touched && matches!(self.pick(&first, &change.commit, commit)?, Picked::Empty))
+            {
+                return Ok(index + 1);
+            }
+        }
+        Ok(0)
+    }
+
+    /// Keeps a commit, and all beneath it, from git's garbage collection.
+    fn keep(&self, name: &str, commit: &CommitId) -> Result<()> {
+        self.repository.git(["update-ref", &format!("refs/ascender/{name}"), &commit.0]).run().map(drop)
+    }
+
+    /// Moves a ref only if it still is where we saw it.
+    fn swap(&self, name: &str, from: Option<&CommitId>, to: &CommitId) -> Result<Result<(), String>> {
+        let expected = from.map_or("", |commit| &commit.0);
+        Ok(self.repository.git(["update-ref", "-m", "ascender", name, &to.0, expected]).attempt()?.map(drop))
+    }
+
+    fn why_branch_stays(&self, at: &CommitId, tip: &CommitId) -> Result<Option<String>> {
+        let worktrees = self.repository.git(["worktree", "list", "--porcelain"]).line()?;
+        if worktrees.lines().any(|line| line.strip_prefix("branch ") == Some(ACCEPTED_REF)) {
+            return Ok(Some("it is checked out".into()));
+        }
+        let holders =
+            || self.repository.git(["for-each-ref", "--count=1", "--contains", &at.0, "refs/ascender/"]).run();
+        let ours = self.repository.is_ancestor(at, tip)? || !holders()?.is_empty();
+        Ok((!ours).then(|| "it holds a commit that Ascender did not make".into()))
+    }
+}
+
+impl ports::Repository for UserRepository {
+    fn observe(&self, branch: &Branch, look: Look, known: Option<&Footing>) -> Result<Footing> {
+        match (self.repository.tip_of(branch)?, known) {
+            (Some(head), Some(known)) if look == Look::Commits && head == known.head => Ok(known.clone()),
+            (Some(head), _) if self.repository.current_branch()? != *branch => Ok(Footing { head, snapshot: None }),
+            // The branch was deleted. The changes stay where they were made.
+            (None, Some(known)) => Ok(known.clone()),
+            _ => self.checkout(),
+        }
+    }
+
+    fn replay(&self, line: Option<&Line>, footing: Footing) -> Result<Replay> {
+        let changes = line.map_or(&[][..], |line| &line.changes);
+        let merged = self.held_by(changes, &footing.head)?;
+        let applied = footing.snapshot.as_ref().map_or(Ok(0), |snapshot| self.held_by(&changes[merged..], snapshot))?;
+        let (mut tip, mut fates) = (footing.commit().clone(), Vec::new());
+        for (index, change) in changes.iter().enumerate() {
+            let parent = format!("{}^", change.commit);
+            let fate = if index < merged {
+                Fate::Merged
+            } else if index < merged + applied {
+                Fate::Applied
+            } else if self.repository.resolve(&parent)?.as_ref() == Some(&tip) {
+                Fate::Carried(change.commit.clone())
+            } else {
+                match self.pick(&parent, &change.commit, &tip)? {
+                    Picked::Tree(tree) => {
+                        let raw = self.repository.git(["cat-file", "commit", &change.commit.0]).run()?;
+                        let message = line_of(&raw)
+                            .split_once("\n\n")
+                            .map(|(_, message)| format!("{message}\n"))
+                            .unwrap_or_default();
+                        Fate::Carried(self.repository.commit_tree(&tree, &tip, message.as_bytes(), None)?)
+                    }
+                    Picked::Empty if matches!(self.pick(&parent, &change.commit, &footing.head)?, Picked::Empty) => {
+                        Fate::Merged
+                    }
+                    Picked::Empty => Fate::Applied,
+                    Picked::Conflict(files) => {
+                        Fate::Conflict(format!("it conflicts with newer work on {}", some_of(&files)))
+                    }
+                }
+            };
+            if let Fate::Carried(commit) = &fate {
+                tip = commit.clone();
+            }
+            fates.push((change.id, fate));
+        }
+        // Changes that leave the line, or get new commits, can still be found under the old tip.
+        let old = line.map(|line| &line.tip);
+        if let Some(old) = old.filter(|old| !changes.is_empty() && **old != tip) {
+            self.keep(&format!("old/{old}"), old)?;
+        }
+        self.keep("pending", &tip)?;
+        let same_tree =
+            old.map_or(Ok(false), |old| self.differing(&old.0, &tip.0).map(|files| files.is_empty())).unwrap_or(false);
+        Ok(Replay { footing, tip, same_tree, fates })
+    }
+
+    fn commit(&self, tree: &Tree, message: &str) -> Result<CommitId> {
+        let index = Index::of(&self.repository, &tree.commit, &self.scratch)?;
+        index.apply(&Edits::load(&self.store, tree.candidate)?)?;
+        let commit = self.repository.commit_tree(&index.tree()?, &tree.commit, message.as_bytes(), None)?;
+        self.keep("pending", &commit)?;
+        Ok(commit)
+    }
+
+    fn publish(&self, branch: &Branch, tip: &CommitId, has_changes: bool) -> Result<Option<String>> {
+        // A digest, since `a` and `a/b` can be branches at different times but never refs at once.
+        let name = format!("refs/ascender/tips/{:.16}", Digest::of(&branch.0).to_string());
+        let (old, at) = (self.repository.resolve(&name)?, self.repository.resolve(ACCEPTED_REF)?);
+        let follows = at.as_ref().map_or(has_changes, |at| at != tip);
+        let stays = at.as_ref().filter(|_| follows).map_or(Ok(None), |at| self.why_branch_stays(at, tip))?;
+        if old.as_ref() != Some(tip) {
+            // The branch may stay behind on the old tip, and must still be known as ours later.
+            if let Some(old) = &old
+                && !self.repository.is_ancestor(old, tip)?
+            {
+                self.keep(&format!("old/{old}"), old)?;
+            }
+            self.swap(&name, old.as_ref(), tip)?.map_err(|why| super::run::failed(&why))?;
+        }
+        if !follows || stays.is_some() {
+            return Ok(stays);
+        }
+        Ok(self.swap(ACCEPTED_REF, at.as_ref(), tip)?.err())
+    }
+}

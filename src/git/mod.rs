@@ -1,0 +1,145 @@
+//! The user's repository, through git's own plumbing. Their checkout, index, hooks and config are never written.
+
+mod commit;
+mod export;
+mod line;
+mod private;
+mod run;
+mod snapshot;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use ascender_actors::model::{Branch, Code, CommitId, Fault, Result};
+
+pub use export::Listing;
+pub use line::{ACCEPTED, UserRepository};
+pub use private::{create_private_repository, update_private_repository};
+use run::Git;
+pub use snapshot::litter;
+
+/// `git apply --cached --3way`, which replays changes, came with this release.
+const OLDEST_GIT: (u32, u32) = (2, 32);
+const DETACHED: &str = "HEAD";
+
+#[derive(Debug, Clone)]
+pub struct Repository {
+    /// The top of the user's checkout.
+    pub root: PathBuf,
+    /// The git folder that all of its worktrees share.
+    pub common: PathBuf,
+}
+
+impl Repository {
+    pub fn find(from: &Path) -> Result<Self> {
+        let found = Git::at(from)
+            .args(["rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"])
+            .attempt()?;
+        let found = found.map_err(|why| {
+            let hint = match why.contains("safe.directory") {
+                true => "git does not trust this folder's owner; follow its advice above",
+                false => {
+                    "run this inside a checkout, or make one here: `git init && git add -A && git commit -m Start`"
+                }
+            };
+            Fault::new(Code::NotARepository, format!("{} is not in a git checkout: {why}", from.display()), hint)
+        })?;
+        match paths(&found, b'\n').collect::<Vec<_>>()[..] {
+            [root, common] => Ok(Self { root: root.into(), common: common.into() }),
+            _ => Err(git_version().err().unwrap_or_else(|| {
+                Fault::new(Code::Usage, "the checkout's path holds a line break", "rename that folder")
+            })),
+        }
+    }
+
+    /// Makes a repository of `folder`, with all its files in one commit.
+    pub fn create(folder: &Path, message: &str) -> Result<Self> {
+        for args in
+            [&["init", "-q", "-b", "main"][..], &["add", "-A"], &["commit", "-q", "--no-gpg-sign", "-m", message]]
+        {
+            Git::at(folder).args(args).run()?;
+        }
+        Self::find(folder)
+    }
+
+    fn git<const N: usize>(&self, args: [&str; N]) -> Git {
+        Git::at(&self.root).args(args)
+    }
+
+    pub fn resolve(&self, name: &str) -> Result<Option<CommitId>> {
+        let found = self.git(["rev-parse", "-q", "--verify", &format!("{name}^{{commit}}")]).attempt()?;
+        Ok(found.ok().map(|id| CommitId(line_of(&id))))
+    }
+
+    pub fn head(&self) -> Result<CommitId> {
+        let hint = "commit something first: `git add -A && git commit -m Start`";
+        self.resolve("HEAD")?.ok_or_else(|| Fault::new(Code::NoCommits, "this branch has no commits yet", hint))
+    }
+
+    pub fn current_branch(&self) -> Result<Branch> {
+        let name = self.git(["symbolic-ref", "-q", "HEAD"]).attempt()?.map(|name| line_of(&name)).unwrap_or_default();
+        Ok(Branch(name.strip_prefix("refs/heads/").unwrap_or(DETACHED).into()))
+    }
+
+    /// The branch to build on. Looking at the accepted changes does not make them their own base.
+    pub fn base_branch(&self, last: Option<&Branch>) -> Result<Branch> {
+        let current = self.current_branch()?;
+        Ok(if current.0 == ACCEPTED { last.cloned().unwrap_or(Branch(DETACHED.into())) } else { current })
+    }
+
+    pub fn tip_of(&self, branch: &Branch) -> Result<Option<CommitId>> {
+        self.resolve(&if branch.0 == DETACHED { DETACHED.into() } else { format!("refs/heads/{branch}") })
+    }
+
+    pub fn is_ancestor(&self, commit: &CommitId, of: &CommitId) -> Result<bool> {
+        Ok(self.git(["merge-base", "--is-ancestor", &commit.0, &of.0]).attempt()?.is_ok())
+    }
+
+    /// Those of `commits` that are not in the object store.
+    pub fn missing(&self, commits: &[&CommitId]) -> Result<Vec<String>> {
+        let names: String = commits.iter().map(|commit| format!("{commit}\n")).collect();
+        let found = self.git(["cat-file", "--batch-check"]).stdin(names.into_bytes()).line()?;
+        Ok(found.lines().filter_map(|line| line.strip_suffix(" missing")).map(Into::into).collect())
+    }
+
+    /// The text files of `commit` that hold `text`.
+    pub fn files_with(&self, commit: &CommitId, text: &str) -> Result<Vec<PathBuf>> {
+        let found = self
+            .git(["grep", "-lzIF", "--no-color", "--no-recurse-submodules", "-e", text, &commit.0])
+            .attempt()?
+            .unwrap_or_default();
+        let prefix = format!("{commit}:");
+        Ok(found
+            .split(|byte| *byte == 0)
+            .filter_map(|name| name.strip_prefix(prefix.as_bytes()))
+            .map(|name| OsStr::from_bytes(name).into())
+            .collect())
+    }
+}
+
+pub fn git_version() -> Result<String> {
+    let said = Git::at(Path::new("/")).args(["version"]).line()?;
+    let version = said.split_whitespace().nth(2).unwrap_or_default();
+    let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
+    if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) >= OLDEST_GIT {
+        return Ok(version.into());
+    }
+    let (major, minor) = OLDEST_GIT;
+    Err(Fault::new(
+        Code::MissingProgram,
+        format!("git {version} is too old"),
+        format!("install git {major}.{minor} or newer"),
+    ))
+}
+
+fn paths(output: &[u8], separator: u8) -> impl Iterator<Item = &Path> {
+    output
+        .split(move |byte| *byte == separator)
+        .filter(|path| !path.is_empty())
+        .map(|path| Path::new(OsStr::from_bytes(path)))
+}
+
+fn line_of(output: &[u8]) -> String {
+    String::from_utf8_lossy(output).trim_end().into()
+}

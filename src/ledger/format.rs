@@ -1,0 +1,65 @@
+//! The ledger's format, and how an older one is brought up to date.
+//!
+//! Events are never rewritten, since that would break their chain. Each names the format that it was written in,
+//! and is upgraded as it is read. Everything else in the database is derived, and is made again.
+
+use ascender_actors::model::{Code, Fault, Result, State};
+use rusqlite::{Transaction, TransactionBehavior};
+use serde_json::Value;
+
+use super::chain::{Entry, Link};
+use super::{InLedger, Ledger};
+
+/// How to get from the format before to this one.
+pub struct Format {
+    pub schema: &'static str,
+    pub upgrade_event: fn(&mut Value),
+}
+
+/// Format 1 comes first. To change what is stored, add an entry; never edit one that has been released.
+pub const FORMATS: &[Format] = &[FIRST];
+
+pub const FIRST: Format = Format {
+    schema: "
+        CREATE TABLE events (seq INTEGER PRIMARY KEY, body TEXT NOT NULL, hash BLOB NOT NULL, tag BLOB NOT NULL);
+        CREATE TABLE checkpoint (id INTEGER PRIMARY KEY, seq INTEGER NOT NULL, hash BLOB NOT NULL, body TEXT NOT NULL, tag BLOB NOT NULL);
+        CREATE TABLE goals (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+        CREATE TABLE runs (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+        CREATE TABLE changes (id INTEGER PRIMARY KEY, body TEXT NOT NULL);",
+    upgrade_event: |_| {},
+};
+
+impl Ledger {
+    pub fn stored_format(&self) -> Result<usize> {
+        self.db.pragma_query_value(None, "user_version", |row| row.get::<_, u16>(0)).in_ledger().map(usize::from)
+    }
+
+    /// One transaction, so a crash leaves the old format whole.
+    pub(super) fn migrate(&self) -> Result<()> {
+        let current = self.formats.len();
+        if self.stored_format()? == current {
+            return Ok(());
+        }
+        let transaction = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate).in_ledger()?;
+        let stored = self.stored_format()?;
+        let steps = self.formats.get(stored..).ok_or_else(|| {
+            let message = format!("the ledger is in format {stored}, and this Ascender knows formats up to {current}");
+            Fault::new(Code::NewerFormat, message, "upgrade Ascender")
+        })?;
+        for step in steps {
+            self.db.execute_batch(step.schema).in_ledger()?;
+        }
+        self.clear_tables()?;
+        let mut state = State::default();
+        let last = self.replay(Link::default(), |entry, _| self.project(&mut state, entry.at, &entry.event))?;
+        self.save_checkpoint(&state, last)?;
+        self.db.pragma_update(None, "user_version", current as i64).in_ledger()?;
+        transaction.commit().in_ledger()
+    }
+
+    pub(super) fn decode(&self, body: &str) -> serde_json::Result<Entry> {
+        let (format, Entry { at, mut event }) = serde_json::from_str::<(usize, Entry<Value>)>(body)?;
+        self.formats.iter().skip(format).for_each(|later| (later.upgrade_event)(&mut event));
+        Ok(Entry { at, event: serde_json::from_value(event)? })
+    }
+}

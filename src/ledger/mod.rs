@@ -1,0 +1,119 @@
+//! The record of everything decided: append-only JSON events in SQLite, chained and authenticated.
+
+mod artifacts;
+mod chain;
+mod format;
+mod keys;
+mod tables;
+mod verify;
+mod writer;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ascender_actors::model::{Code, Fault, Result, State};
+use rusqlite::{Connection, ErrorCode};
+
+pub use artifacts::Store;
+use chain::Link;
+use format::{FORMATS, Format};
+use keys::Keys;
+pub use tables::Table;
+pub use writer::Writer;
+
+const DATABASE: &str = "ledger.db";
+
+pub struct Ledger {
+    db: Connection,
+    folder: PathBuf,
+    keys: Keys,
+    formats: &'static [Format],
+}
+
+impl Ledger {
+    /// For reading. `None` where nothing has been recorded yet.
+    pub fn open(folder: &Path) -> Result<Option<Self>> {
+        let exists = folder.join(DATABASE).exists();
+        let ledger = match Keys::load(folder)? {
+            Some(keys) if exists => Self::connect(folder, keys, FORMATS)?,
+            Some(keys) if keys.read_head(folder)?.is_some_and(|head| head.seq > 0) => {
+                return Err(damaged(format!("{DATABASE} is missing")));
+            }
+            None if exists => return Err(damaged("its key is missing from secrets/")),
+            _ => return Ok(None),
+        };
+        // Its first writer has not got as far as the tables.
+        if ledger.stored_format()? == 0 && ledger.keys.read_head(folder)?.is_none_or(|head| head.seq == 0) {
+            return Ok(None);
+        }
+        ledger.migrate()?;
+        Ok(Some(ledger))
+    }
+
+    fn connect(folder: &Path, keys: Keys, formats: &'static [Format]) -> Result<Self> {
+        Ok(Self { db: connect(&folder.join(DATABASE))?, folder: folder.into(), keys, formats })
+    }
+
+    /// From the checkpoint and the events after it, so the cost does not grow with history.
+    pub fn state(&self) -> Result<State> {
+        self.load().map(|(state, _)| state)
+    }
+
+    fn load(&self) -> Result<(State, Link)> {
+        self.consistently(|| {
+            let (mut state, from) = self.checkpoint()?.unwrap_or_default();
+            let last = self.replay(from, |entry, _| {
+                state.apply(entry.at, &entry.event, &mut |_| {});
+                Ok(())
+            })?;
+            Ok((state, last))
+        })
+    }
+
+    /// Reads one snapshot of the database, and checks that it reaches the signed head.
+    fn consistently<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        // The head never leads the ledger, so it is read first.
+        let head = self.keys.read_head(&self.folder)?.ok_or_else(|| damaged("its signed head is missing"))?;
+        let _snapshot = self.db.unchecked_transaction().in_ledger()?;
+        self.check_reaches(head)?;
+        read()
+    }
+}
+
+fn connect(path: &Path) -> Result<Connection> {
+    let db = Connection::open(path).in_ledger()?;
+    db.busy_timeout(Duration::from_secs(30)).in_ledger()?;
+    db.pragma_update(None, "synchronous", "FULL").in_ledger()?;
+    Ok(db)
+}
+
+fn damaged(what: impl fmt::Display) -> Fault {
+    Fault::new(
+        Code::LedgerDamaged,
+        format!("the ledger failed verification: {what}"),
+        "restore the `ascender` folder inside .git from a backup, or move it aside to start afresh; accepted commits stay in git",
+    )
+}
+
+trait InLedger<T> {
+    fn in_ledger(self) -> Result<T>;
+}
+
+impl<T> InLedger<T> for rusqlite::Result<T> {
+    fn in_ledger(self) -> Result<T> {
+        self.map_err(|error| match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => Fault::disk_full("write to the ledger"),
+            // Our statements are fixed, so one that does not fit the database means that the database was altered.
+            None | Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) => damaged(error),
+            Some(_) => Fault::new(
+                Code::Io,
+                format!("could not use the ledger: {error}"),
+                "check that the disk is not full and that the `ascender` folder inside .git is writable",
+            ),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,97 @@
+use std::fs;
+use std::time::SystemTime;
+
+use ascender_actors::model::{Branch, Event, Goal, GoalId, GoalSpec, Time};
+use ascender_actors::ports::{Artifacts, Ledger as _};
+use tempfile::TempDir;
+
+use super::*;
+
+/// A sealed ledger of `goals` events.
+fn ledger_of(goals: u32) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let (mut writer, _) = Writer::open(folder.path()).unwrap();
+    let events = (1..=goals).map(|id| Event::GoalOpened {
+        goal: GoalId(id),
+        spec: Box::new(GoalSpec { text: format!("goal {id}"), gates: Vec::new(), metric: None }),
+        branch: Branch("main".into()),
+        salt: u64::MAX,
+    });
+    writer.append(Time(SystemTime::now()), &events.collect::<Vec<_>>()).unwrap();
+    writer.seal().unwrap();
+    folder
+}
+
+fn verify(folder: &TempDir) -> Result<i64> {
+    Ledger::open(folder.path())?.unwrap().verify()
+}
+
+#[test]
+fn every_kind_of_tampering_is_named() {
+    assert_eq!(verify(&ledger_of(5)), Ok(5));
+    for (sql, complaint) in [
+        ("UPDATE events SET body = replace(body, 'goal 1', 'goal 9')", "event 1 was altered"),
+        ("UPDATE events SET tag = zeroblob(32) WHERE seq = 2", "event 2 was altered"),
+        (
+            "UPDATE events SET seq = 9 WHERE seq = 2; UPDATE events SET seq = 2 WHERE seq = 3; UPDATE events SET seq = 3 WHERE seq = 9",
+            "event 2 was altered or moved",
+        ),
+        ("DELETE FROM events WHERE seq = 3", "event 3 is missing"),
+        ("DELETE FROM events WHERE seq > 3; DELETE FROM checkpoint", "tail is cut off"),
+        ("INSERT INTO events SELECT 6, body, hash, tag FROM events WHERE seq = 5", "event 6 was altered"),
+        ("UPDATE checkpoint SET body = replace(body, 'goal 1', 'goal 9')", "checkpoint was altered"),
+        ("UPDATE goals SET body = replace(body, 'open', 'met') WHERE id = 4", "row 4 of its table `goals`"),
+        ("DELETE FROM goals WHERE id = 2", "row 2 of its table `goals`"),
+        ("DROP TABLE events", "no such table"),
+    ] {
+        let folder = ledger_of(5);
+        connect(&folder.path().join(DATABASE)).unwrap().execute_batch(sql).unwrap();
+        let fault = verify(&folder).unwrap_err();
+        assert!(fault.code == Code::LedgerDamaged && fault.message.contains(complaint), "{sql}: {fault:?}");
+    }
+}
+
+#[test]
+fn a_missing_or_emptied_file_is_damage_and_not_a_fresh_start() {
+    for file in [DATABASE, "head", "secrets/keys"] {
+        for harm in [|path: PathBuf| fs::remove_file(path), |path| fs::write(path, "")] {
+            let folder = ledger_of(2);
+            harm(folder.path().join(file)).unwrap();
+            assert_eq!(Writer::open(folder.path()).err().map(|fault| fault.code), Some(Code::LedgerDamaged), "{file}");
+        }
+    }
+}
+
+#[test]
+fn start_up_reads_only_the_events_after_the_checkpoint() {
+    let folder = ledger_of(5);
+    let ledger = Ledger::open(folder.path()).unwrap().unwrap();
+    ledger.db.execute_batch("UPDATE events SET body = '' WHERE seq < 5").unwrap();
+    assert_eq!(ledger.state().unwrap().last_goal, GoalId(5));
+    assert_eq!(ledger.check_history().unwrap_err().code, Code::LedgerDamaged);
+}
+
+#[test]
+fn an_older_format_is_migrated_and_a_newer_one_is_refused() {
+    const SECOND: Format =
+        Format { schema: "CREATE TABLE notes (body TEXT)", upgrade_event: |event| event["branch"] = "trunk".into() };
+    let folder = ledger_of(3);
+    let newer =
+        Ledger::connect(folder.path(), Keys::load(folder.path()).unwrap().unwrap(), &[format::FIRST, SECOND]).unwrap();
+    newer.migrate().unwrap();
+    assert_eq!((newer.stored_format(), newer.verify()), (Ok(2), Ok(3)));
+    assert_eq!(newer.find::<Goal>(1).unwrap().unwrap().branch, Branch("trunk".into()));
+    assert_eq!(verify(&folder).unwrap_err().code, Code::NewerFormat);
+}
+
+#[test]
+fn a_sweep_drops_the_oldest_and_spares_what_is_pinned_or_needed() {
+    let folder = TempDir::new().unwrap();
+    let store = Store::open(folder.path(), 500_000).unwrap();
+    let digests: Vec<_> = (0..100).map(|byte| store.put(&[byte; 20_000]).unwrap()).collect();
+    store.pin(&digests[..1]).unwrap();
+    store.sweep(&digests[1..2]).unwrap();
+    let kept = [0, 1, 2, 99].map(|index| store.get(digests[index]).unwrap().is_some());
+    assert_eq!(kept, [true, true, false, true]);
+    assert!(fs::metadata(folder.path().join("artifacts.db")).unwrap().len() <= 500_000);
+}

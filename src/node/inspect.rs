@@ -1,0 +1,74 @@
+//! Lets a person run things where candidates run. Nothing here is recorded.
+
+use std::time::{Duration, Instant};
+
+use ascender_actors::model::{Code, CommandLine, Fault, Result};
+use ascender_actors::ports::Checks;
+
+use super::Node;
+use super::reply::{GateOutcome, Sandboxed};
+use crate::sandbox::{Exit, Streams};
+
+/// A person at a shell decides when they are done.
+const AT_LEISURE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+impl Node {
+    pub(super) fn run_gates(&self, names: &[String]) -> Result<Vec<GateOutcome>> {
+        self.repository.head()?;
+        let settings = self.settings(&self.state()?)?;
+        let known: Vec<_> = settings.gates().iter().map(|gate| gate.name.as_str()).collect();
+        if known.is_empty() {
+            return Err(Fault::new(
+                Code::NotFound,
+                "there are no gates",
+                "add a [[gate]] to ascender.toml; `ascender init` writes that file",
+            ));
+        }
+        if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
+            return Err(Fault::new(
+                Code::NotFound,
+                format!("there is no gate `{unknown}`"),
+                format!("choose from: {}", known.join(", ")),
+            ));
+        }
+        let machinery = self.machinery(&settings, &[], None)?;
+        let mut bench = machinery.checks.bench(&machinery.checkout()?, Vec::new())?;
+        let mut outcomes = Vec::new();
+        for gate in settings.gates().iter().filter(|gate| names.is_empty() || names.contains(&gate.name)) {
+            self.console.notice(&format!("running {}", gate.run));
+            let start = Instant::now();
+            let result = bench.gate(gate)?;
+            let (summary, how, seconds) =
+                (result.summary(gate, false, None), result.how(gate), start.elapsed().as_secs_f64());
+            outcomes.push(GateOutcome { output: (!summary.passed).then_some(result.output), summary, how, seconds });
+        }
+        bench.keep_build().map(|()| outcomes)
+    }
+
+    pub(super) fn sandboxed(&self, words: Vec<String>) -> Result<Sandboxed> {
+        let command = match &words[..] {
+            [line] if line.contains(char::is_whitespace) => CommandLine::Shell(line.clone()),
+            _ => CommandLine::Direct(words),
+        };
+        self.repository.head()?;
+        let state = self.state()?;
+        let machinery = self.machinery(&self.settings(&state)?, &[], None)?;
+        // The next candidate would start from the accepted changes, if they still stand on what the user sees.
+        let checkout = machinery.checkout()?;
+        let line = state.lines.get(&self.repository.base_branch(state.base.as_ref())?);
+        let tree = line.map(|line| line.tree()).filter(|tree| tree.footing == checkout.footing).unwrap_or(checkout);
+        let base = machinery.bases.get(&tree)?;
+        let mut workspace = machinery.runner.sandbox().workspace(&base.stack(false, None, None))?;
+        let streams = if self.console.lends_streams() { Streams::Inherited } else { Streams::Captured(&[]) };
+        let ran = machinery.runner.command(&command, AT_LEISURE).streams(streams).run(workspace.as_mut())?;
+        let exit_status = match ran.finished.exit {
+            Exit::Code(code) => code as u8,
+            Exit::Signal(signal) => 128 | signal as u8,
+            Exit::TimedOut | Exit::OutOfMemory | Exit::TooManyProcesses => {
+                self.console.notice(&format!("the command {}", ran.failure().unwrap_or_default()));
+                Code::CheckFailed.exit_status()
+            }
+        };
+        Ok(Sandboxed { exit_status, failure: ran.failure(), stdout: ran.stdout(), stderr: ran.stderr() })
+    }
+}

@@ -1,0 +1,203 @@
+//! `deliver` and `optimize`: two ways to fill in one goal for the one pipeline.
+
+use std::io::{self, Read};
+use std::thread;
+
+use ascender_actors::model::text::counted;
+use ascender_actors::model::{
+    ChangeStatus, Code, CommandLine, Digest, Direction, Doing, Effort, Ending, Fault, Gate, GoalSpec, GoalStatus,
+    Input, Measure, Metric, Pursuit, Result, State,
+};
+use ascender_actors::ports::Clock;
+
+use super::Node;
+use super::reply::JobReport;
+use super::request::{Deliver, Optimize, Task};
+use super::session::SystemClock;
+use crate::settings::{Adapter, Executor, FILE, Settings};
+
+impl Node {
+    pub(super) fn deliver(&self, Deliver { task, max_turns }: Deliver) -> Result<JobReport> {
+        self.pursue(task, Effort { generations: max_turns, candidates: 1, jobs: 1 }, |_| Ok(None))
+    }
+
+    pub(super) fn optimize(&self, mut request: Optimize) -> Result<JobReport> {
+        let cores = || thread::available_parallelism().map_or(1, |cores| cores.get().min(4) as u32);
+        let Optimize { generations, candidates, .. } = request;
+        let effort = Effort { generations, candidates, jobs: request.jobs.unwrap_or_else(cores) };
+        self.pursue(std::mem::take(&mut request.task), effort, |settings| metric(&request, settings).map(Some))
+    }
+
+    fn pursue(
+        &self,
+        task: Task,
+        effort: Effort,
+        metric: impl FnOnce(&Settings) -> Result<Option<Metric>>,
+    ) -> Result<JobReport> {
+        self.repository.head()?;
+        let before = self.state()?;
+        let mut settings = self.settings(&before)?;
+        settings.executor = Some(executors(&task, &settings)?);
+        let gates = task.gates.iter().map(|gate| own_gate(gate, &settings)).collect::<Result<_>>()?;
+        let spec = GoalSpec { text: goal_text(task.text, &settings)?, gates, metric: metric(&settings)? };
+
+        let ownership = self.become_owner()?;
+        let machinery = self.machinery(&settings, &spec.gates, spec.metric.as_ref())?;
+        self.announce(&settings, &spec, effort, &before);
+        let input = Input::Pursue {
+            spec: Box::new(spec),
+            branch: self.repository.base_branch(before.base.as_ref())?,
+            effort,
+            rules: Digest::of_json(&(&settings.gate, &settings.scope, &settings.product.setup)),
+            salt: SystemClock.random(),
+        };
+        let (state, outcome) =
+            self.work(&ownership, &input, self.workshop(&machinery, &settings), || machinery.runner.cancel())?;
+        let Some(pursuit) = state.focused() else {
+            return Err(outcome.err().unwrap_or_else(|| Fault::internal("the job never started")));
+        };
+        Ok(JobReport {
+            goal: pursuit.goal.clone(),
+            generations: pursuit.job.generations,
+            tally: pursuit.job.tally.clone(),
+            changes: pursuit.job.changes.clone(),
+            handover: self.handover(&state)?,
+            shortfall: outcome.err().or_else(|| shortfall(pursuit, &state)),
+        })
+    }
+
+    /// Says what could surprise later: that nothing guards the product, or that a cap will stop the job.
+    fn announce(&self, settings: &Settings, spec: &GoalSpec, effort: Effort, state: &State) {
+        if settings.gates().is_empty() && spec.gates.is_empty() {
+            self.console.notice("there is no gate, so nothing checks that the product still works");
+        } else if spec.gates.is_empty() && spec.metric.is_none() {
+            self.console.notice(
+                "the goal has no --gate of its own, so a change can be shown to break nothing, but not to meet it",
+            );
+        }
+        if settings.executors().iter().filter_map(Executor::route).any(|route| route.charged) {
+            let (left, setting) = state.spend.usage(SystemClock.now()).calls_left(&settings.budget);
+            let planned = u64::from(effort.generations) * u64::from(effort.candidates);
+            let first =
+                if left < planned { "so that cap may stop it first" } else { "so the job's own limit binds first" };
+            self.console.notice(&format!(
+                "this job makes up to {}; {setting} leaves {left}, {first}",
+                counted(planned, "call")
+            ));
+        }
+    }
+}
+
+fn usage(message: impl Into<String>, hint: impl Into<String>) -> Fault {
+    Fault::new(Code::Usage, message, hint)
+}
+
+fn goal_text(argument: String, settings: &Settings) -> Result<String> {
+    let limit = settings.limits.text;
+    let mut bytes = argument.into_bytes();
+    if bytes == b"-" {
+        bytes.clear();
+        io::stdin().take(limit.0.saturating_add(1)).read_to_end(&mut bytes).doing("read the goal from stdin")?;
+    }
+    if bytes.len() as u64 > limit.0 {
+        let message = format!("the goal is longer than {limit} (limits.text)");
+        return Err(Fault::new(
+            Code::LimitExceeded,
+            message,
+            "put the detail in a file in the repository, and name that file",
+        ));
+    }
+    let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n");
+    match text.trim() {
+        "" => Err(usage("the goal is empty", "say what you want, in plain words")),
+        text => Ok(text.into()),
+    }
+}
+
+fn command(flag: &str, line: &str) -> Result<CommandLine> {
+    Some(CommandLine::Shell(line.into()))
+        .filter(|it| !it.is_empty())
+        .ok_or_else(|| usage(format!("{flag} is empty"), "give it a command"))
+}
+
+fn own_gate(text: &str, settings: &Settings) -> Result<Gate> {
+    let run = command("--gate", text)?;
+    let known = settings.gates().iter().find(|gate| gate.name == text || gate.run == run);
+    Ok(known.cloned().unwrap_or_else(|| Gate::new(text, run)))
+}
+
+fn executors(task: &Task, settings: &Settings) -> Result<Vec<Executor>> {
+    let declared = settings.executors();
+    if let Some(line) = &task.agent {
+        return Ok(vec![Executor {
+            id: Some("agent".into()),
+            run: Some(command("--agent", line)?),
+            ..Executor::new(Adapter::Command)
+        }]);
+    }
+    let Some(id) = &task.executor else { return Ok(declared) };
+    let known: Vec<_> = declared.into_iter().chain([Executor::new(Adapter::Tune)]).collect();
+    let chosen = known.iter().find(|executor| executor.id().0 == *id).cloned();
+    chosen.map(|executor| vec![executor]).ok_or_else(|| {
+        usage(
+            format!("there is no executor `{id}`"),
+            format!("choose from: {}", listed(known.iter().map(|it| it.id().0))),
+        )
+    })
+}
+
+fn metric(request: &Optimize, settings: &Settings) -> Result<Metric> {
+    if let Some(run) = &request.run {
+        let direction = if request.maximize { Direction::Max } else { Direction::Min };
+        let (name, measure) = if request.time { ("time", Measure::Time) } else { ("value", Measure::Output) };
+        let build = request.build.as_ref().map(|line| command("--build", line)).transpose()?;
+        return Ok(Metric { build, ..Metric::new(name, command("--run", run)?, direction, measure) });
+    }
+    let mut matching =
+        settings.metric.iter().filter(|metric| request.metric.as_ref().is_none_or(|name| metric.name == *name));
+    if let (Some(metric), None) = (matching.next(), matching.next()) {
+        return Ok(metric.clone());
+    }
+    let message = request
+        .metric
+        .as_ref()
+        .map_or("it is not clear what to measure".into(), |name| format!("there is no metric `{name}`"));
+    Err(match settings.metric.is_empty() {
+        true => usage(
+            message,
+            format!("pass `--run COMMAND` with --minimize, --maximize or --time, or add a [[metric]] to {FILE}"),
+        ),
+        false => usage(
+            message,
+            format!("pass --metric with one of: {}", listed(settings.metric.iter().map(|it| it.name.clone()))),
+        ),
+    })
+}
+
+fn listed(names: impl Iterator<Item = String>) -> String {
+    names.collect::<std::collections::BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(", ")
+}
+
+fn shortfall(Pursuit { goal, job, setbacks, .. }: &Pursuit, state: &State) -> Option<Fault> {
+    if let Some(Ending::Held(fault)) = &job.ending {
+        return Some(fault.clone());
+    }
+    let stands = job.changes.iter().any(|change| change.status != ChangeStatus::ConcurrentChange);
+    let why =
+        job.changes.last().and_then(|change| change.reason.as_ref()).or(setbacks.back().map(|it| &it.verdict.reason));
+    let message = match goal.spec.metric {
+        Some(_) if stands => return None,
+        None if goal.status == GoalStatus::Met => return None,
+        Some(_) => format!("no gain stands after {}", counted(job.generations, "generation")),
+        None => format!(
+            "the goal is not met after {}{}",
+            counted(job.generations, "turn"),
+            why.map(|why| format!(": {why}")).unwrap_or_default()
+        ),
+    };
+    let hint = format!(
+        "`ascender run show {}` has the last run's evidence; the same command tries again, knowing what failed",
+        state.last_run
+    );
+    Some(Fault::new(Code::GoalNotMet, message, hint))
+}

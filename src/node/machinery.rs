@@ -1,0 +1,152 @@
+//! Puts the ports together from the settings.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ascender_actors::model::{Code, CommandLine, Digest, Fault, Gate, Measure, Metric, Result, Rules, Tree};
+use ascender_actors::ports::Workshop;
+
+use super::Node;
+use super::session::SystemClock;
+use crate::bases::{Bases, Recipe};
+use crate::checks::guards::Globs;
+use crate::checks::{Checks, Protection};
+use crate::executors::{Executors, Shared};
+use crate::files::make_private_folder;
+use crate::git::UserRepository;
+use crate::ledger::Store;
+use crate::runner::Runner;
+use crate::sandbox::{self, Policy};
+use crate::settings::{Executor, Settings};
+
+/// Replacing a shorter "secret" in logs would garble them, and finding it in a diff would mean nothing.
+const SHORTEST_SECRET: usize = 8;
+
+pub struct Machinery {
+    pub runner: Arc<Runner>,
+    pub bases: Arc<Bases>,
+    pub checks: Arc<Checks>,
+    pub repository: Arc<UserRepository>,
+    store: Arc<Store>,
+    secrets: Vec<String>,
+}
+
+impl Node {
+    /// `own` and `metric` are the goal's, whose scripts are protected like those in the settings.
+    pub(super) fn machinery(&self, settings: &Settings, own: &[Gate], metric: Option<&Metric>) -> Result<Machinery> {
+        make_private_folder(&self.folder)?;
+        let runner = Arc::new(Runner::new(sandbox::open(self.policy(settings)?, settings.sandbox.tier)?)?);
+        let store = Arc::new(Store::open(&self.folder, settings.limits.retention.0)?);
+        let globs = |patterns| Globs::new(patterns).map_err(Fault::internal);
+        let recipe = Recipe {
+            hidden: globs(&settings.scope.hidden)?,
+            carry: globs(&settings.sandbox.carry)?,
+            setup: settings.product.setup.clone(),
+            setup_timeout: settings.product.setup_timeout,
+            largest_build: settings.limits.retention.0 / 2,
+            digest: Digest::of_json(&(&settings.scope.hidden, &settings.sandbox, &settings.product.setup)),
+        };
+        let hidden = recipe.hidden.clone();
+        let bases = Arc::new(Bases::open(self.repository.clone(), runner.clone(), recipe, &self.folder.join("work"))?);
+        let repository = Arc::new(UserRepository {
+            repository: self.repository.clone(),
+            store: store.clone(),
+            scratch: bases.scratch().into(),
+            hidden,
+            largest_file: settings.limits.diff_bytes.0,
+        });
+
+        let keys = settings.executors().into_iter().filter_map(|executor| executor.credential().ok().flatten());
+        let secrets: Vec<_> = keys.filter(|key| key.len() >= SHORTEST_SECRET).collect();
+        let gates = settings.gates().iter().chain(own).map(|gate| &gate.run);
+        let verdicts = gates.chain(settings.metric.iter().chain(metric).flat_map(verdict_commands)).cloned().collect();
+        let protection = Protection { scope: settings.scope.clone(), verdicts, secrets: secrets.clone() };
+        let checks =
+            Arc::new(Checks::new(self.repository.clone(), bases.clone(), runner.clone(), store.clone(), protection));
+        Ok(Machinery { runner, bases, checks, repository, store, secrets })
+    }
+
+    fn policy(&self, settings: &Settings) -> Result<Policy> {
+        let root = &self.repository.root;
+        let readable = |path: &String| {
+            let expanded =
+                path.strip_prefix("~/").and_then(|rest| Some(env::home_dir()?.join(rest))).unwrap_or(root.join(path));
+            expanded.canonicalize().map_err(|error| {
+                Fault::new(
+                    Code::InvalidSettings,
+                    format!("sandbox.read names {path}: {error}"),
+                    "correct that path, or take it out",
+                )
+            })
+        };
+        let mut read = settings.sandbox.read.iter().map(readable).collect::<Result<Vec<_>>>()?;
+        // An executor that is named by its full path would be of no use unseen.
+        read.extend(settings.executors().iter().filter_map(program).filter(|path| !path.starts_with(root)));
+        let crate::settings::Limits { output, memory, processes, .. } = settings.limits;
+        Ok(Policy {
+            product: root.clone(),
+            private: vec![self.repository.common.clone()],
+            scratch: self.scratch(),
+            read,
+            env: settings.sandbox.env.clone(),
+            limits: sandbox::Limits { output: output.0 as usize, memory: memory.0, processes },
+        })
+    }
+
+    pub(super) fn scratch(&self) -> PathBuf {
+        self.folder.join("work/scratch")
+    }
+
+    pub(super) fn workshop(&self, machinery: &Machinery, settings: &Settings) -> Workshop {
+        let executors = settings.executors();
+        let rules = Rules {
+            intent: settings.product.intent.clone(),
+            scope: settings.scope.clone(),
+            gates: settings.gates().into(),
+            executors: executors.iter().filter_map(Executor::route).collect(),
+            budget: settings.budget,
+        };
+        let executors = Executors {
+            executors,
+            limits: settings.limits,
+            secrets: machinery.secrets.clone(),
+            repository: self.repository.clone(),
+            bases: machinery.bases.clone(),
+            checks: machinery.checks.clone(),
+            runner: machinery.runner.clone(),
+            store: machinery.store.clone(),
+            shared: Shared::default(),
+        };
+        Workshop {
+            rules,
+            clock: Arc::new(SystemClock),
+            artifacts: machinery.store.clone(),
+            executors: Arc::new(executors),
+            checks: machinery.checks.clone(),
+            repository: machinery.repository.clone(),
+        }
+    }
+}
+
+impl Machinery {
+    /// What the user sees, as a tree to check.
+    pub fn checkout(&self) -> Result<Tree> {
+        let commit = self.repository.checkout()?.commit().clone();
+        Ok(Tree { footing: commit.clone(), commit, candidate: None })
+    }
+}
+
+/// A `run` that is timed or scored is the thing being improved. One that reports its own value is the judge.
+fn verdict_commands(metric: &Metric) -> impl Iterator<Item = &CommandLine> {
+    let reports = metric.measure == Measure::Output && metric.score.is_none();
+    [metric.score.as_ref(), reports.then_some(&metric.run)].into_iter().flatten()
+}
+
+fn program(executor: &Executor) -> Option<PathBuf> {
+    let words = match executor.run.as_ref()? {
+        CommandLine::Shell(line) => shlex::Shlex::new(line).take(1).collect(),
+        CommandLine::Direct(words) => words.clone(),
+    };
+    Some(Path::new(words.first()?)).filter(|path| path.is_absolute() && path.is_file()).map(Into::into)
+}

@@ -1,0 +1,157 @@
+//! Requests that only read.
+
+use ascender_actors::model::text::some_of;
+use ascender_actors::model::{Change, Code, Ending, Fault, Result, Run, RunId, State, Status};
+use ascender_actors::ports::{Artifacts, Clock};
+
+use super::Node;
+use super::doctor::try_tier;
+use super::reply::{Check, Handover, OwnerState, RunDetail, RunEntry, Spending, Verified};
+use super::request::Page;
+use super::session::SystemClock;
+use crate::git::ACCEPTED;
+use crate::ledger::{Ledger, Store, Table};
+use crate::sandbox::Tier;
+use crate::settings::Executor;
+
+impl Node {
+    pub(super) fn check(&self) -> Result<Check> {
+        let state = self.state()?;
+        let (settings, settings_state) = self.settings_to_show(&state)?;
+        let settings = settings.or_detected(&self.repository.root);
+        let executors: Vec<_> = settings.executors().iter().map(Executor::id).collect();
+        let now = SystemClock.now();
+        let busy =
+            |id| state.executors.get(id).and_then(|standing| standing.busy_until).is_some_and(|until| until > now);
+        let unfinished = state.pursuits.values().filter(|it| it.job.ending != Some(Ending::Finished));
+        Ok(Check {
+            state: match self.owner_is_running()? {
+                false => OwnerState::Stopped,
+                true if !executors.is_empty() && executors.iter().all(busy) => OwnerState::Waiting,
+                true => OwnerState::Active,
+            },
+            state_dir: self.folder.clone(),
+            sandbox: [Tier::Namespaces, Tier::Landlock]
+                .into_iter()
+                .filter(|tier| settings.sandbox.tier.is_none_or(|wanted| wanted == *tier))
+                .find(|tier| try_tier(*tier, &self.repository.common).is_ok()),
+            settings: settings_state,
+            gates: settings.gates().iter().map(|gate| gate.name.clone()).collect(),
+            executors,
+            base: state.base.clone(),
+            unfinished: unfinished.map(|pursuit| pursuit.goal.clone()).collect(),
+            handover: self.handover(&state)?,
+        })
+    }
+
+    pub(super) fn handover(&self, state: &State) -> Result<Option<Handover>> {
+        let branch = state.focused().map(|pursuit| &pursuit.goal.branch).or(state.base.as_ref());
+        let Some((line, branch)) = state.line().zip(branch) else { return Ok(None) };
+        let changes = line.carried().count();
+        let merged =
+            || self.repository.tip_of(branch)?.map_or(Ok(false), |head| self.repository.is_ancestor(&line.tip, &head));
+        if changes == 0 || merged()? {
+            return Ok(None);
+        }
+        let follows = self.repository.resolve(&format!("refs/heads/{ACCEPTED}"))?.as_ref() == Some(&line.tip);
+        let lagging = state.published.as_ref().and_then(|published| published.lagging.clone());
+        let lagging = (!follows).then(|| lagging.unwrap_or_else(|| "it moves when the next job starts".into()));
+        let (from, tip) = (line.footing.commit().short(), if follows { ACCEPTED } else { line.tip.short() });
+        let on_snapshot = line.footing.snapshot.is_some();
+        let take = match on_snapshot {
+            // `git apply` passes over files outside the folder that it runs in.
+            true => {
+                format!("git diff-tree -p --binary {from} {tip} | git -C \"$(git rev-parse --show-toplevel)\" apply")
+            }
+            false => format!("git merge {tip}"),
+        };
+        Ok(Some(Handover {
+            changes,
+            tip: line.tip.clone(),
+            lagging,
+            review: format!("git log -p {from}..{tip}"),
+            on_snapshot,
+            take,
+        }))
+    }
+
+    pub(super) fn budget(&self) -> Result<Spending> {
+        let state = self.state()?;
+        Ok(Spending { usage: state.spend.usage(SystemClock.now()), caps: self.settings_to_show(&state)?.0.budget })
+    }
+
+    pub(super) fn newest<T: Table>(&self, page: Page) -> Result<Vec<T>> {
+        Ledger::open(&self.folder)?.map_or(Ok(Vec::new()), |ledger| ledger.newest(page.limit))
+    }
+
+    pub(super) fn runs(&self, page: Page) -> Result<Vec<RunEntry>> {
+        self.entries(&self.newest(page)?)
+    }
+
+    /// A run that no owner is working on is shown as interrupted, though the same command may yet finish it.
+    fn entries(&self, runs: &[Run]) -> Result<Vec<RunEntry>> {
+        let any_open = runs.iter().any(|run| run.verdict.is_none());
+        let attended = if any_open && self.owner_is_running()? { self.state()?.focus } else { None };
+        let entry = |run: &Run| {
+            let (status, reason) = match &run.verdict {
+                Some(verdict) => (verdict.status, Some(verdict.reason.clone())),
+                None if attended == Some(run.goal) => (Status::Running, None),
+                None => (Status::Interrupted, Some("Ascender stopped; the same command resumes".into())),
+            };
+            let Run { id, goal, generation, number: candidate, started, ended, change, .. } = *run;
+            RunEntry {
+                id,
+                status,
+                reason,
+                executor: run.executor.clone(),
+                goal,
+                generation,
+                candidate,
+                started,
+                ended,
+                change,
+            }
+        };
+        Ok(runs.iter().map(entry).collect())
+    }
+
+    pub(super) fn run(&self, id: RunId) -> Result<RunDetail> {
+        let missing =
+            || Fault::new(Code::NotFound, format!("there is no run {id}"), "`ascender run list` shows the runs");
+        let ledger = Ledger::open(&self.folder)?.ok_or_else(missing)?;
+        let run: Run = ledger.find(id.0)?.ok_or_else(missing)?;
+        let change = run.change.map_or(Ok(None), |change| ledger.find::<Change>(change.0))?;
+        let store = Store::open(&self.folder, u64::MAX)?;
+        let attempt = run.attempt.clone().unwrap_or_default();
+        let failing = run.verdict.as_ref().and_then(|verdict| verdict.log).filter(|log| Some(*log) != attempt.log);
+        Ok(RunDetail {
+            entry: self.entries(std::slice::from_ref(&run))?.pop().ok_or_else(missing)?,
+            tokens: attempt.tokens,
+            claim: Some(attempt.summary).filter(|summary| !summary.is_empty()),
+            diff: store.text(attempt.candidate.map(|candidate| candidate.patch))?,
+            executor_output: store.text(attempt.log)?,
+            failing_output: store.text(failing)?,
+            caveats: change.map(|change| change.caveats).unwrap_or_default(),
+            gates: run.findings.unwrap_or_default().gates,
+            confirmation: run.confirmation,
+            parent: run.parent,
+        })
+    }
+
+    pub(super) fn verify(&self) -> Result<Verified> {
+        let Some(ledger) = Ledger::open(&self.folder)? else { return Ok(Verified::default()) };
+        let events = ledger.verify()?;
+        let artifacts = Store::open(&self.folder, u64::MAX)?.verify()?;
+        let changes = ledger.newest::<Change>(0)?;
+        let missing = self.repository.missing(&changes.iter().map(|change| &change.commit).collect::<Vec<_>>())?;
+        if !missing.is_empty() {
+            let message = format!("git has lost accepted commits: {}", some_of(&missing));
+            return Err(Fault::new(
+                Code::LedgerDamaged,
+                message,
+                "restore them from a backup; `ascender run show` still has each one's diff",
+            ));
+        }
+        Ok(Verified { events, artifacts, commits: changes.len() })
+    }
+}

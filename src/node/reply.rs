@@ -1,0 +1,222 @@
+//! Everything that can be answered. Text and JSON are two renderings of these.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use ascender_actors::model::{
+    Branch, Budget, Change, ChangeId, Code, CommitId, Confirmation, ExecutorId, Fault, GateSummary, Goal, GoalId,
+    RunId, Status, Time, Usage,
+};
+use serde::Serialize;
+
+use crate::sandbox::Tier;
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Reply {
+    Accepted(Accepted),
+    Budget(Spending),
+    Changes { changes: Vec<Change> },
+    Check(Check),
+    Demo(Box<Demo>),
+    Doctor(Diagnosis),
+    Gates { gates: Vec<GateOutcome> },
+    Goals { goals: Vec<Goal> },
+    Job(Box<JobReport>),
+    Run(Box<RunDetail>),
+    Runs { runs: Vec<RunEntry> },
+    Sandboxed(Sandboxed),
+    Verified(Verified),
+}
+
+impl Reply {
+    /// A request can be carried out and still fall short: a goal unmet, a gate red.
+    pub fn shortfall(&self) -> Option<Fault> {
+        let failed = |message: &str, hint: &str| Fault::new(Code::CheckFailed, message, hint);
+        match self {
+            Self::Job(job) => job.shortfall.clone(),
+            Self::Demo(demo) => demo.job.shortfall.clone(),
+            Self::Gates { gates } if gates.iter().any(|gate| !gate.summary.passed) => {
+                Some(failed("a gate did not pass", "`ascender sandbox -- COMMAND` shows what a gate sees"))
+            }
+            Self::Doctor(diagnosis) if diagnosis.findings.iter().any(|finding| finding.level == Level::Broken) => {
+                Some(failed("something that Ascender needs is not working", "follow the cure beside it"))
+            }
+            Self::Sandboxed(Sandboxed { failure: Some(how), .. }) => Some(failed(&format!("the command {how}"), "")),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Accepted {
+    pub file: PathBuf,
+    /// `init` wrote the file.
+    pub created: bool,
+    pub text: String,
+    /// Against the version that was in force, if one was.
+    pub diff: Option<String>,
+    /// An owner is at work, so it takes effect with the next job.
+    pub queued: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Spending {
+    #[serde(flatten)]
+    pub usage: Usage,
+    pub caps: Budget,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OwnerState {
+    Stopped,
+    Active,
+    Waiting,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SettingsState {
+    /// There is no file, and none was ever accepted.
+    Absent,
+    Accepted,
+    /// The file is not the version in force.
+    NotAccepted,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Check {
+    pub state: OwnerState,
+    pub state_dir: PathBuf,
+    /// `None` where no tier works.
+    pub sandbox: Option<Tier>,
+    pub settings: SettingsState,
+    pub gates: Vec<String>,
+    pub executors: Vec<ExecutorId>,
+    pub base: Option<Branch>,
+    /// Goals whose job was cut short, or is under way.
+    pub unfinished: Vec<Goal>,
+    pub handover: Option<Handover>,
+}
+
+/// The accepted changes that the user's branch does not hold yet, and how to take them.
+#[derive(Debug, Serialize)]
+pub struct Handover {
+    pub changes: usize,
+    pub tip: CommitId,
+    /// Why `ascender/accepted` is not at the tip.
+    pub lagging: Option<String>,
+    pub review: String,
+    /// They lie on uncommitted work, so this applies them to the checkout and does not merge.
+    pub on_snapshot: bool,
+    pub take: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct JobReport {
+    pub goal: Goal,
+    pub generations: u32,
+    /// Ended runs, by status.
+    pub tally: BTreeMap<Status, u32>,
+    pub changes: Vec<Change>,
+    pub handover: Option<Handover>,
+    #[serde(skip)]
+    pub shortfall: Option<Fault>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Demo {
+    pub folder: PathBuf,
+    #[serde(flatten)]
+    pub job: JobReport,
+    pub held_out: Option<HeldOut>,
+}
+
+/// Means over fresh seeds of a workload that the search never saw.
+#[derive(Debug, Serialize)]
+pub struct HeldOut {
+    pub seeds: usize,
+    pub before: f64,
+    pub after: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RunEntry {
+    pub id: RunId,
+    pub status: Status,
+    pub reason: Option<String>,
+    pub executor: ExecutorId,
+    pub goal: GoalId,
+    pub generation: u32,
+    pub candidate: u32,
+    pub started: Time,
+    pub ended: Option<Time>,
+    pub change: Option<ChangeId>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RunDetail {
+    #[serde(flatten)]
+    pub entry: RunEntry,
+    pub parent: CommitId,
+    pub tokens: Option<u64>,
+    /// The executor's own account.
+    pub claim: Option<String>,
+    pub gates: Vec<GateSummary>,
+    pub confirmation: Option<Confirmation>,
+    pub caveats: Vec<String>,
+    /// These three are `None` also once retention has dropped them.
+    pub diff: Option<String>,
+    pub executor_output: Option<String>,
+    pub failing_output: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct GateOutcome {
+    #[serde(flatten)]
+    pub summary: GateSummary,
+    pub how: String,
+    pub seconds: f64,
+    /// Of a gate that failed.
+    pub output: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Sandboxed {
+    /// As a shell would give it.
+    pub exit_status: u8,
+    pub failure: Option<String>,
+    /// Empty where the command had the caller's own streams.
+    pub stdout: String,
+    pub stderr: String,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Verified {
+    pub events: i64,
+    pub artifacts: usize,
+    pub commits: usize,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Diagnosis {
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub subject: String,
+    pub level: Level,
+    pub detail: String,
+    pub cure: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Ok,
+    /// Ascender works without it.
+    Limited,
+    Broken,
+}

@@ -1,0 +1,138 @@
+//! Runs commands in the sandbox, and shares the machine among them.
+
+use std::time::Duration;
+
+use ascender_actors::model::{CommandLine, Doing, Fault, Result};
+use parking_lot::RwLock;
+use tokio::sync::watch;
+
+use crate::sandbox::{Cancel, Exit, Finished, Invocation, Reach, Sandbox, Streams, Workspace};
+
+pub struct Runner {
+    sandbox: Box<dyn Sandbox>,
+    cancel: Cancel,
+    cancelled: watch::Sender<bool>,
+    /// Shared by ordinary commands, and held alone by one that is being timed.
+    machine: RwLock<()>,
+}
+
+impl Runner {
+    pub fn new(sandbox: Box<dyn Sandbox>) -> Result<Self> {
+        let cancel = Cancel::new().doing("prepare for interruption")?;
+        Ok(Self { sandbox, cancel, cancelled: watch::Sender::new(false), machine: RwLock::default() })
+    }
+
+    pub fn sandbox(&self) -> &dyn Sandbox {
+        self.sandbox.as_ref()
+    }
+
+    pub fn command<'a>(&'a self, command: &CommandLine, timeout: Duration) -> Command<'a> {
+        let (argv, streams) = (command.argv(), Streams::Captured(&[]));
+        let invocation = Invocation { argv, env: Vec::new(), streams, timeout, reach: Reach::Sealed, collect: None };
+        Command { runner: self, invocation, alone: false }
+    }
+
+    /// Ends every command and request under way, and all later ones.
+    pub fn cancel(&self) {
+        self.cancel.cancel();
+        self.cancelled.send_replace(true);
+    }
+
+    pub fn check_cancelled(&self) -> Result<()> {
+        if self.cancel.is_cancelled() { Err(Fault::interrupted()) } else { Ok(()) }
+    }
+
+    pub async fn cancelled(&self) {
+        _ = self.cancelled.subscribe().wait_for(|cancelled| *cancelled).await;
+    }
+}
+
+pub struct Command<'a> {
+    runner: &'a Runner,
+    invocation: Invocation<'a>,
+    alone: bool,
+}
+
+impl<'a> Command<'a> {
+    pub fn env(mut self, env: impl IntoIterator<Item = (impl Into<String>, String)>) -> Self {
+        self.invocation.env.extend(env.into_iter().map(|(name, value)| (name.into(), value)));
+        self
+    }
+
+    pub fn streams(mut self, streams: Streams<'a>) -> Self {
+        self.invocation.streams = streams;
+        self
+    }
+
+    pub fn reach(mut self, reach: Reach) -> Self {
+        self.invocation.reach = reach;
+        self
+    }
+
+    pub fn collect(mut self, file: Option<String>) -> Self {
+        self.invocation.collect = file;
+        self
+    }
+
+    pub fn alone(self, alone: bool) -> Self {
+        Self { alone, ..self }
+    }
+
+    pub fn run(self, workspace: &mut dyn Workspace) -> Result<Ran> {
+        let Runner { machine, cancel, .. } = self.runner;
+        let _turn = (self.alone.then(|| machine.write()), (!self.alone).then(|| machine.read()));
+        self.runner.check_cancelled()?;
+        Ok(Ran { finished: workspace.run(&self.invocation, cancel)?, timeout: self.invocation.timeout })
+    }
+}
+
+pub struct Ran {
+    pub finished: Finished,
+    timeout: Duration,
+}
+
+impl Ran {
+    /// How it went wrong, to follow the command's name.
+    pub fn failure(&self) -> Option<String> {
+        Some(match self.finished.exit {
+            Exit::Code(0) => return None,
+            Exit::Code(code) => format!("exited with status {code}"),
+            Exit::Signal(signal) => format!("was killed by signal {signal}"),
+            Exit::TimedOut => format!("did not finish within {}", humantime::format_duration(self.timeout)),
+            Exit::OutOfMemory => "used more memory than limits.memory allows".into(),
+            Exit::TooManyProcesses => "started more processes than limits.processes allows".into(),
+        })
+    }
+
+    pub fn stdout(&self) -> String {
+        String::from_utf8_lossy(&self.finished.stdout).into()
+    }
+
+    pub fn stderr(&self) -> String {
+        String::from_utf8_lossy(&self.finished.stderr).into()
+    }
+
+    pub fn output(&self) -> String {
+        let streams = [self.stdout(), self.stderr()];
+        streams.iter().map(|text| text.trim_end()).filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The line that says that a program is not installed. A missing `./script` may be the very thing to write.
+    pub fn missing_program(&self) -> Option<String> {
+        const TOOLS: [&str; 5] = ["pytest", "tox", "nox", "mypy", "ruff"];
+        let stderr = self.stderr();
+        let says_so = |line: &&str| match self.finished.exit {
+            Exit::Code(127) => {
+                ["not found", "No such file"].iter().any(|words| line.contains(words)) && !line.contains(" ./")
+            }
+            Exit::Code(1) => line.rsplit_once(": No module named ").is_some_and(|(_, module)| TOOLS.contains(&module)),
+            _ => false,
+        };
+        stderr.lines().rev().find(says_so).map(|line| ascender_actors::model::text::headline(line, 200))
+    }
+
+    /// A command that fails for want of space says nothing about the candidate.
+    pub fn ran_out_of_space(&self) -> bool {
+        self.failure().is_some() && self.output().contains("No space left on device")
+    }
+}

@@ -1,0 +1,210 @@
+//! Reads settings files, says precisely what is wrong with one, and lays them over one another.
+
+use std::collections::HashSet;
+use std::env;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ascender_actors::model::{Code, CommandLine, Direction, Doing, Fault, Measure, Metric, Result};
+use bytesize::ByteSize;
+use toml::de::{DeTable, DeValue};
+use toml::{Table, Value};
+
+use super::{Limits, Settings, registry};
+use crate::checks::guards::Globs;
+use crate::files::if_present;
+
+pub const FILE: &str = "ascender.toml";
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+/// The text of one settings file.
+#[derive(Debug, Clone)]
+pub struct Source {
+    pub name: String,
+    pub text: String,
+}
+
+impl Source {
+    pub fn product(text: impl Into<String>) -> Self {
+        Self { name: FILE.into(), text: text.into() }
+    }
+
+    /// The user's own file, which needs no accepting.
+    pub fn user() -> Result<Option<Self>> {
+        let config = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+        let Some(config) = config.or_else(|| Some(env::home_dir()?.join(".config"))) else { return Ok(None) };
+        let path = config.join("ascender/config.toml");
+        Ok(Self::read(&path, Limits::default().settings_file)?
+            .map(|text| Self { name: path.display().to_string(), text }))
+    }
+
+    /// Without a byte order mark and with plain line ends, so that saving a file another way does not change it.
+    pub fn read(path: &Path, limit: ByteSize) -> Result<Option<String>> {
+        let mut bytes = Vec::new();
+        let read = File::open(path).and_then(|file| file.take(limit.0.saturating_add(1)).read_to_end(&mut bytes));
+        let Some(size) = if_present(read).doing(format_args!("read {}", path.display()))? else { return Ok(None) };
+        if size as u64 > limit.0 {
+            let message = format!("{} is larger than {limit} (limits.settings_file)", path.display());
+            return Err(Fault::new(
+                Code::LimitExceeded,
+                message,
+                "move long scripts out of it, into files of their own",
+            ));
+        }
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => Ok(Some(text.replace("\r\n", "\n"))),
+            _ => Err(Fault::new(Code::InvalidSettings, format!("{} is not UTF-8", path.display()), "save it as UTF-8")),
+        }
+    }
+
+    fn table(&self) -> Result<Table> {
+        let syntax = |error: toml::de::Error| {
+            self.fault(error.span().map(|span| span.start), error.message(), "correct that line")
+        };
+        self.check_keys(DeTable::parse(&self.text).map_err(syntax)?.get_ref(), None)?;
+        let settings: Settings = toml::from_str(&self.text).map_err(syntax)?;
+        if let Some(flaw) = settings.flaw() {
+            return Err(self.fault(None, &flaw, "correct that setting"));
+        }
+        self.text.parse().map_err(syntax)
+    }
+
+    fn check_keys(&self, table: &DeTable, name: Option<&str>) -> Result<()> {
+        let known = registry::keys(name);
+        for (key, value) in table {
+            let (at, key) = (key.span().start, key.get_ref().as_ref());
+            if !known.contains(&key) {
+                let place = name.map(|name| format!(" under `{name}`")).unwrap_or_default();
+                let hint = registry::nearest(name, key).map_or_else(
+                    || format!("the keys here are {}", known.join(", ")),
+                    |near| format!("did you mean {near}?"),
+                );
+                return Err(self.fault(Some(at), &format!("there is no setting `{key}`{place}"), &hint));
+            }
+            let entries = value.get_ref().as_array().map_or_else(|| vec![value], |array| array.iter().collect());
+            for entry in entries.into_iter().filter(|_| name.is_none()) {
+                if let DeValue::Table(inner) = entry.get_ref() {
+                    self.check_keys(inner, Some(key))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn fault(&self, offset: Option<usize>, what: &str, hint: &str) -> Fault {
+        let line = offset.map(|offset| {
+            format!(", line {}", 1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count())
+        });
+        let message = format!("{}{}: {}", self.name, line.unwrap_or_default(), what.trim());
+        let hint = if what.contains("expected a sequence") {
+            "write a list as [\"a\", \"b\"], and a gate, metric or executor under double brackets: [[gate]]"
+        } else {
+            hint
+        };
+        Fault::new(Code::InvalidSettings, message, hint)
+    }
+}
+
+impl Settings {
+    /// Later sources win, key by key. A list replaces a list.
+    pub fn layered<'a>(sources: impl IntoIterator<Item = &'a Source>) -> Result<Self> {
+        let mut merged = Table::new();
+        for source in sources {
+            for (name, value) in source.table()? {
+                match (merged.get_mut(&name), value) {
+                    (Some(Value::Table(old)), Value::Table(new)) => old.extend(new),
+                    (_, value) => _ = merged.insert(name, value),
+                }
+            }
+        }
+        let mut settings: Self = merged.try_into().map_err(Fault::internal)?;
+        for gate in settings.gate.iter_mut().flatten().filter(|gate| gate.name.is_empty()) {
+            gate.name = gate.run.to_string();
+        }
+        Ok(settings)
+    }
+
+    /// The first thing that the types alone cannot rule out.
+    fn flaw(&self) -> Option<String> {
+        let executors = self.executor.as_deref().unwrap_or_default();
+        let gates = self
+            .gates()
+            .iter()
+            .map(|it| ("gate", it.name.clone(), it.timeout, it.run.is_empty().then_some("needs a command in `run`")));
+        let metrics = self.metric.iter().map(|it| ("metric", it.name.clone(), it.timeout, metric_flaw(it)));
+        let executors = executors.iter().map(|it| ("executor", it.id().0, it.timeout, it.flaw()));
+        let mut names = HashSet::new();
+        let entries = gates.chain(metrics).chain(executors).find_map(|(kind, name, timeout, flaw)| {
+            let timeless = (timeout.is_zero() || timeout > LONGEST_TIMEOUT)
+                .then_some("needs a `timeout` above zero and under a year");
+            let twice = (!name.is_empty() && !names.insert((kind, name.clone()))).then_some("is declared twice");
+            Some(format!("the {kind} `{name}` {}", flaw.or(timeless).or(twice)?))
+        });
+        let Limits { output, memory, processes, .. } = self.limits;
+        let globs = [&self.scope.allow, &self.scope.protect, &self.scope.hidden, &self.sandbox.carry];
+        entries
+            .or_else(|| globs.into_iter().find_map(|patterns| Globs::new(patterns).err()))
+            .or_else(|| [output.0, memory.0, processes].contains(&0).then(|| "a limit of 0 lets nothing run".into()))
+            .or_else(|| {
+                (self.product.setup_timeout > LONGEST_TIMEOUT).then(|| "`setup_timeout` must be under a year".into())
+            })
+    }
+}
+
+fn metric_flaw(metric: &Metric) -> Option<&'static str> {
+    let commands = [Some(&metric.run), metric.build.as_ref(), metric.score.as_ref()];
+    Some(match (metric.measure == Measure::Output, metric.direction) {
+        _ if commands.into_iter().flatten().any(CommandLine::is_empty) => "has an empty command",
+        _ if metric.min_gain.is_some_and(|gain| !(gain.is_finite() && gain >= 0.0)) => {
+            "needs a `min_gain` of 0 or more"
+        }
+        _ if !(16..=1_000).contains(&metric.max_pairs) => "needs `max_pairs` from 16 to 1000",
+        (true, None) => "needs a `direction`: \"min\" or \"max\"",
+        (false, Some(Direction::Max)) => "measures time or memory, so its `direction` can only be \"min\"",
+        (false, _) if metric.score.is_some() => "cannot have both a `score` and a `measure`",
+        (false, _) if metric.exact => "measures time or memory, which is never `exact`",
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn complaint(text: &str) -> String {
+        let fault = Settings::layered([&Source::product(text)]).unwrap_err();
+        assert_eq!(fault.code, Code::InvalidSettings);
+        format!("{} | {}", fault.message, fault.hint)
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_line_and_its_cure() {
+        for (text, expected) in [
+            (
+                "[[gate]]\nrun = 'x'\ntimout = '1s'",
+                "line 3: there is no setting `timout` under `gate` | did you mean `timeout`?",
+            ),
+            ("[Budget]", "line 1: there is no setting `Budget` | did you mean `budget`?"),
+            ("daily_calls = 3", "did you mean `daily_calls` under `budget`?"),
+            ("\n[gate]\nrun = 'x'", "line 2: invalid type: map, expected a sequence | write a list"),
+            ("[[gate]]\nrun = 3", "line 2: a command: a string"),
+            ("[[gate]]\nrun = 'x'\ntimeout = 'soon'", "line 3: invalid value"),
+            ("[budget\n", "line 1: "),
+            ("[[metric]]\nrun = 'x'", "the metric `value` needs a `direction`"),
+            ("[[executor]]\nadapter = 'command'", "the executor `command` needs a command in `run`"),
+            ("[[executor]]\nadapter = 'tune'\n[[executor]]\nadapter = 'tune'", "is declared twice"),
+        ] {
+            assert!(complaint(text).contains(expected), "{text:?} gave {:?}", complaint(text));
+        }
+    }
+
+    #[test]
+    fn later_files_win_key_by_key() {
+        let user = Source::product("[budget]\ndaily_calls = 1\nmonthly_calls = 2\n[[executor]]\nadapter = 'tune'");
+        let settings =
+            Settings::layered([&user, &Source::product("executor = []\n[budget]\ndaily_calls = 3")]).unwrap();
+        assert_eq!((settings.budget.daily_calls, settings.budget.monthly_calls, settings.executors().len()), (3, 2, 0));
+    }
+}

@@ -1,0 +1,128 @@
+//! Every setting. These types are the registry: their fields are the keys, and their comments are the reference.
+
+pub mod detect;
+mod executor;
+mod file;
+mod registry;
+pub mod template;
+
+use std::time::Duration;
+
+use ascender_actors::model::{Budget, CommandLine, Gate, Metric, Scope};
+use bytesize::ByteSize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::sandbox::Tier;
+pub use executor::{Adapter, Executor};
+pub use file::{FILE, Source};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Settings {
+    pub product: Product,
+    pub scope: Scope,
+    /// Unset: detected.
+    pub gate: Option<Vec<Gate>>,
+    pub metric: Vec<Metric>,
+    /// Unset: the tuner.
+    pub executor: Option<Vec<Executor>>,
+    pub budget: Budget,
+    pub limits: Limits,
+    pub sandbox: Sandboxing,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Product {
+    /// Where the product is heading. Every executor is told.
+    pub intent: Option<String>,
+    /// Fetches dependencies: the one step with a network, run on your own commit only. Detected along with the gates; `""` for none.
+    pub setup: Option<CommandLine>,
+    /// How long the set-up may take.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String", extend("kind" = "duration"))]
+    pub setup_timeout: Duration,
+}
+
+impl Default for Product {
+    fn default() -> Self {
+        Self { intent: None, setup: None, setup_timeout: Duration::from_secs(30 * 60) }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Limits {
+    /// The size of `ascender.toml`. Only your own settings file can raise it.
+    #[schemars(with = "String", extend("kind" = "size"))]
+    pub settings_file: ByteSize,
+    /// A goal's text.
+    #[schemars(with = "String", extend("kind" = "size"))]
+    pub text: ByteSize,
+    /// The files that one candidate writes, together. Larger untracked files of yours stay out of snapshots.
+    #[schemars(with = "String", extend("kind" = "size"))]
+    pub diff_bytes: ByteSize,
+    /// The number of files that one candidate changes.
+    pub diff_files: usize,
+    /// What is kept of each output stream of a command: its head and its tail.
+    #[schemars(with = "String", extend("kind" = "size"))]
+    pub output: ByteSize,
+    /// The resident memory of one command's processes, together.
+    #[schemars(with = "String", extend("kind" = "size"))]
+    pub memory: ByteSize,
+    /// One command's processes and threads.
+    pub processes: u64,
+    /// Logs and losing candidates. The oldest go first, but never what a change rests on.
+    #[schemars(with = "String", extend("kind" = "size"))]
+    pub retention: ByteSize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            settings_file: ByteSize::mib(1),
+            text: ByteSize::kib(64),
+            diff_bytes: ByteSize::mib(10),
+            diff_files: 2_000,
+            output: ByteSize::mib(16),
+            memory: ByteSize::gib(8),
+            processes: 2_048,
+            retention: ByteSize::gib(5),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Sandboxing {
+    /// Unset: the best that works on this machine.
+    pub tier: Option<Tier>,
+    /// Files and folders outside the checkout that commands may read. `~/` is your home folder.
+    pub read: Vec<String>,
+    /// Names of your environment variables that commands get. Candidates can read them.
+    pub env: Vec<String>,
+    /// Globs of git-ignored files that commands need, beyond the usual dependency and build folders.
+    pub carry: Vec<String>,
+}
+
+impl Settings {
+    pub fn gates(&self) -> &[Gate] {
+        self.gate.as_deref().unwrap_or_default()
+    }
+
+    pub fn executors(&self) -> Vec<Executor> {
+        self.executor.clone().unwrap_or_else(|| vec![Executor::new(Adapter::Tune)])
+    }
+
+    /// Fills in from the checkout what the files leave unsaid.
+    pub fn or_detected(mut self, root: &std::path::Path) -> Self {
+        if self.gate.is_none() {
+            let detected = detect::detect(root);
+            self.gate = Some(detected.gates);
+            self.product.setup = self.product.setup.or(detected.setup);
+        }
+        self.product.setup = self.product.setup.filter(|setup| !setup.is_empty());
+        self
+    }
+}
