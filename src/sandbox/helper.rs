@@ -1,0 +1,218 @@
+//! The re-executed helper: it builds the walls, starts the command inside them, and supervises it to its end.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{self, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use ascender_actors::model::{Doing, Fault, Result};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags, openat2, unlinkat};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Resource, Rlimit, Signal, set_parent_process_death_signal, setpgid, setrlimit, setsid};
+use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs};
+
+use super::family::Family;
+use super::launch::{receive_descriptor, send_descriptor};
+use super::plan::{Beneath, Plan, Report, Walls};
+use super::{Exit, namespaces, slots, sys};
+
+/// The helper's `argv[0]`.
+pub const NAME: &str = "ascender-sandbox";
+
+/// How often memory and processes are counted. The pause grows with the cost of counting, up to the second figure.
+const PAUSES: (Duration, Duration) = (Duration::from_millis(20), Duration::from_millis(200));
+
+/// What a tier does in the helper, once it has set itself up.
+pub trait Warden {
+    /// Runs in the command's process, before `exec`. It may return a descriptor for [`Warden::attend`].
+    fn confine(&self, plan: &Plan) -> Result<Option<OwnedFd>>;
+
+    /// Runs in the supervisor, just before the command starts.
+    fn attend(&self, _plan: &Plan, _handed: OwnedFd) -> Result<()> {
+        Ok(())
+    }
+
+    /// Memory that the command holds outside its processes.
+    fn stored_bytes(&self) -> u64 {
+        0
+    }
+}
+
+/// Never returns if this process is a sandbox's helper. Call it before any thread is started: the helper forks.
+pub fn enter() {
+    if std::env::args_os().next().is_some_and(|name| name == NAME) {
+        process::exit(i32::from(serve().is_err()));
+    }
+}
+
+fn serve() -> io::Result<()> {
+    let child_ended = sys::block_signals()?;
+    let mut control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let stdin = receive_descriptor(&control)?;
+    let mut line = String::new();
+    BufReader::new(&control).read_line(&mut line)?;
+    let plan: Plan = serde_json::from_str(&line)?;
+
+    let supervisor = Supervisor { plan: &plan, control: &control, child_ended: child_ended.into() };
+    let outcome = match &plan.walls {
+        Walls::Namespaces(mounts) => namespaces::set_up(&plan, mounts).and_then(|tier| supervisor.run(&tier, stdin)),
+        Walls::Landlock => slots::set_up().and_then(|tier| supervisor.run(&tier, stdin)),
+    };
+    let collected = plan.collect.as_ref().and_then(|file| collect(file, plan.limits.output).ok());
+    let mut reply = serde_json::to_vec(&outcome.map(|report| Report { collected: collected.is_some(), ..report }))?;
+    reply.push(b'\n');
+    reply.extend(collected.unwrap_or_default());
+    control.write_all(&reply)
+}
+
+struct Supervisor<'a> {
+    plan: &'a Plan,
+    control: &'a UnixStream,
+    child_ended: File,
+}
+
+impl Supervisor<'_> {
+    fn run(&self, warden: &impl Warden, stdin: Option<OwnedFd>) -> Result<Report> {
+        let plan = self.plan;
+        if let Some(file) = &plan.collect {
+            // Usually there is none.
+            let _ = discard(file);
+        }
+        let (mut ours, theirs) = UnixStream::pair().doing("start the command")?;
+        let mut family = Family::adopt(plan.limits).doing("keep track of the command's processes")?;
+        let Some(command) = sys::fork().doing("start the command")? else {
+            drop(ours);
+            become_command(plan, warden, theirs, stdin)
+        };
+        drop(theirs);
+        if plan.interactive {
+            // The supervisor must outlive a kill of the owner's whole process group.
+            let _ = setpgid(None, None);
+        }
+
+        let handed = receive_descriptor(&ours).doing("confine the command")?;
+        let mut line = String::new();
+        BufReader::new(&ours).read_line(&mut line).doing("confine the command")?;
+        serde_json::from_str::<Result<()>>(&line).doing("confine the command")??;
+        handed.map(|handed| warden.attend(plan, handed)).transpose()?;
+
+        let started = Instant::now();
+        ours.write_all(&[0]).doing("start the command")?;
+        let exit = self.watch(warden, &mut family, command, started);
+        let elapsed = started.elapsed();
+        // A command that ran into a limit often ends by itself before the next count.
+        let excess = family.excess(warden.stored_bytes());
+        let peak_memory = family.end();
+        let exit = excess.or((peak_memory > plan.limits.memory).then_some(Exit::OutOfMemory)).unwrap_or(exit?);
+        Ok(Report { exit, elapsed, peak_memory, collected: false })
+    }
+
+    fn watch(&self, warden: &impl Warden, family: &mut Family, command: Pid, started: Instant) -> Result<Exit> {
+        let mut next_count = PAUSES.0;
+        loop {
+            let pause = next_count.min(self.plan.timeout).saturating_sub(started.elapsed());
+            let pause = Timespec::try_from(pause).unwrap_or_default();
+            let mut polled = [PollFd::new(self.control, PollFlags::IN), PollFd::new(&self.child_ended, PollFlags::IN)];
+            retry_on_intr(|| poll(&mut polled, Some(&pause))).doing("wait for the command")?;
+            let [owner_left, child_ended] = polled.map(|fd| !fd.revents().is_empty());
+            if owner_left {
+                return Err(Fault::interrupted());
+            }
+            if child_ended {
+                (&self.child_ended).read(&mut [0; 128]).doing("wait for the command")?;
+                if let Some(exit) = family.reap(command) {
+                    return Ok(exit);
+                }
+            }
+            let now = started.elapsed();
+            if now >= self.plan.timeout {
+                return Ok(Exit::TimedOut);
+            }
+            if now >= next_count {
+                if let Some(exit) = family.excess(warden.stored_bytes()) {
+                    return Ok(exit);
+                }
+                let cost = started.elapsed() - now;
+                next_count = now + cost + (cost * 50).clamp(PAUSES.0, PAUSES.1);
+            }
+        }
+    }
+}
+
+/// Confines this process, says so, and waits for the supervisor to start the clock.
+fn become_command(plan: &Plan, warden: &impl Warden, mut supervisor: UnixStream, stdin: Option<OwnedFd>) -> ! {
+    let confined = detach(plan).doing("prepare the command").and_then(|()| warden.confine(plan));
+    let mut handshake = || {
+        send_descriptor(&supervisor, confined.as_ref().ok().and_then(Option::as_ref).map(AsFd::as_fd))?;
+        let line = serde_json::to_string(&confined.as_ref().map(drop))? + "\n";
+        supervisor.write_all(line.as_bytes())?;
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+        supervisor.read_exact(&mut [0])
+    };
+    if handshake().is_err() || confined.is_err() {
+        process::exit(126);
+    }
+    let program = plan.argv.first().map_or("", String::as_str);
+    let error = Command::new(program)
+        .args(plan.argv.iter().skip(1))
+        .envs(&plan.env)
+        .current_dir(&plan.places.tree)
+        .stdin(stdin.map_or_else(Stdio::null, Stdio::from))
+        .exec();
+    let (code, cause) = match error.kind() {
+        ErrorKind::NotFound => (127, "command not found".into()),
+        _ => (126, error.to_string()),
+    };
+    let _ = writeln!(io::stderr(), "{program}: {cause}");
+    process::exit(code)
+}
+
+fn detach(plan: &Plan) -> io::Result<()> {
+    if !plan.interactive {
+        setsid()?;
+    }
+    // If the machine runs out of memory between two counts, the kernel should pick the command.
+    let _ = fs::write("/proc/self/oom_score_adj", "1000");
+    setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
+    sys::close_others_on_exec()?;
+    sys::unblock_signals()
+}
+
+/// Gives up every capability for good: with `no_new_privs`, not even root regains one by `exec`.
+pub fn drop_privileges() -> Result<()> {
+    let none = CapabilitySet::empty();
+    set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })
+        .and_then(|()| set_no_new_privs(true))
+        .doing("drop privileges")
+}
+
+/// Lowers the kernel's own bound on this user's processes, a backstop between two counts.
+pub fn limit_processes(most: u64) -> Result<()> {
+    let most = rustix::process::getrlimit(Resource::Nproc).current.map_or(most, |current| current.min(most));
+    setrlimit(Resource::Nproc, Rlimit { current: Some(most), maximum: Some(most) }).doing("limit processes")
+}
+
+fn open_beneath(root: &Path, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+    let root = rustix::fs::open(root, OFlags::PATH, Mode::empty())?;
+    Ok(openat2(root, Path::new(".").join(path), flags, Mode::empty(), ResolveFlags::BENEATH)?)
+}
+
+fn discard(file: &Beneath) -> io::Result<()> {
+    let (folder, name) = file.path.parent().zip(file.path.file_name()).ok_or(ErrorKind::InvalidInput)?;
+    Ok(unlinkat(open_beneath(&file.root, folder, OFlags::PATH)?, name, AtFlags::empty())?)
+}
+
+fn collect(file: &Beneath, limit: usize) -> io::Result<Vec<u8>> {
+    let file = File::from(open_beneath(&file.root, &file.path, OFlags::RDONLY | OFlags::NONBLOCK)?);
+    if !file.metadata()?.is_file() {
+        return Err(ErrorKind::InvalidInput.into());
+    }
+    let mut bytes = Vec::new();
+    file.take(limit as u64).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

@@ -1,0 +1,76 @@
+//! This process's own folder in the scratch space that several processes share.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use super::files::{children, remove_tree};
+use super::{HOME, TREE};
+
+const PREFIX: &str = "process-";
+const GIT_IDENTITY: &str = "[user]\n\tname = Ascender\n\temail = ascender@localhost\n";
+
+/// Locked while this process lives, so a folder that can be locked is a dead one's.
+pub struct Scratch {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Scratch {
+    pub fn claim(shared: &Path) -> io::Result<Self> {
+        let is_claim = |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX));
+        for path in children(shared).filter(is_claim) {
+            if let Ok(Some(_lock)) = try_lock(&path) {
+                // What cannot be removed now is tried again by the next process.
+                let _ = remove_tree(&path);
+            }
+        }
+        loop {
+            let path = private_folder(shared, PREFIX)?;
+            // Another process may sweep the folder away before it is locked.
+            if let Some(lock) = try_lock(&path)? {
+                let scratch = Self { path, _lock: lock };
+                let floor = scratch.floor();
+                fs::create_dir_all(floor.join(TREE))?;
+                fs::create_dir(floor.join(HOME))?;
+                fs::write(floor.join(HOME).join(".gitconfig"), GIT_IDENTITY)?;
+                return Ok(scratch);
+            }
+        }
+    }
+
+    /// The layer beneath all others.
+    pub fn floor(&self) -> PathBuf {
+        self.path.join("floor")
+    }
+
+    pub fn new_folder(&self) -> io::Result<PathBuf> {
+        private_folder(&self.path, "")
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = remove_tree(&self.path);
+    }
+}
+
+fn private_folder(parent: &Path, prefix: &str) -> io::Result<PathBuf> {
+    let create = |path: &Path| DirBuilder::new().mode(0o700).create(path);
+    let made = tempfile::Builder::new().prefix(prefix).disable_cleanup(true).make_in(parent, create)?;
+    Ok(made.path().to_owned())
+}
+
+/// Locks a folder. `None` if another holder has it, or it is gone.
+pub fn try_lock(folder: &Path) -> io::Result<Option<File>> {
+    let file = match File::open(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        opened => opened?,
+    };
+    match file.try_lock() {
+        Ok(()) => Ok(folder.exists().then_some(file)),
+        Err(fs::TryLockError::WouldBlock) => Ok(None),
+        Err(fs::TryLockError::Error(error)) => Err(error),
+    }
+}
