@@ -9,8 +9,11 @@ pub struct Instrumented {
     pub env: Vec<(String, String)>,
 }
 
-/// Lists each outcome but not the output of passes, which `-rA` would.
-const PYTEST_FLAGS: [&str; 3] = ["-rfEpxX", "--maxfail=0", "--continue-on-collection-errors"];
+/// Lists each outcome but not the output of passes, which `-rA` would. Failures come last, where an excerpt keeps them.
+const PYTEST_FLAGS: [&str; 3] = ["-rpxXfE", "--maxfail=0", "--continue-on-collection-errors"];
+
+/// How many scripts that call other scripts are followed. They may form a cycle.
+const SCRIPT_DEPTH: usize = 4;
 
 /// `read` gives a file of the parent's tree. A command that is not plainly a known runner is left as it is.
 pub fn instrument(run: &CommandLine, read: &dyn Fn(&str) -> Option<String>) -> Instrumented {
@@ -61,9 +64,9 @@ fn edit(words: &mut Vec<String>, read: &dyn Fn(&str) -> Option<String>) {
             words[from..end].iter().filter(|word| !remove.contains(&word.as_str())).cloned().collect();
         own.extend(missing(add, &own));
         words.splice(from..end, own);
-    } else if let Some(flags) = script_flags(words, read) {
+    } else if let Some(flags) = script_flags(words, read, SCRIPT_DEPTH) {
         // `pnpm test` keeps some flags for itself, and `pnpm run test` does not.
-        if let Some(at) = words.windows(2).position(|pair| pair[0].ends_with("pnpm") && pair[1] == "test") {
+        if let Some(at) = words.windows(2).position(is_pnpm_test) {
             words.insert(at + 1, "run".into());
         }
         words.extend(flags);
@@ -125,8 +128,8 @@ fn call(words: &[String]) -> Option<(usize, Vec<&str>)> {
     }
 }
 
-/// What to add to `npm test` and its like, when the script ends in a plain call of a runner.
-fn script_flags(words: &[String], read: &dyn Fn(&str) -> Option<String>) -> Option<Vec<String>> {
+/// What to add to `npm test` and its like, when the script ends in a plain call of a runner, or of a script that does.
+fn script_flags(words: &[String], read: &dyn Fn(&str) -> Option<String>, depth: usize) -> Option<Vec<String>> {
     let (_, call) = call(words)?;
     let (manager, script, given) = match call[..] {
         [manager @ ("npm" | "pnpm" | "yarn"), "run", script, ref given @ ..]
@@ -134,7 +137,7 @@ fn script_flags(words: &[String], read: &dyn Fn(&str) -> Option<String>) -> Opti
         _ => return None,
     };
     let (separator, passed) = match (manager, given) {
-        ("npm", [] | ["-s" | "--silent"]) => (Some("--".to_owned()), &[][..]),
+        ("npm", [] | ["-s" | "--silent" | "--ignore-scripts"]) => (Some("--".to_owned()), &[][..]),
         ("npm", ["--", passed @ ..]) => (None, passed),
         ("pnpm" | "yarn", [] | ["--run"]) => (None, given),
         // Other options may pick another package.
@@ -145,8 +148,18 @@ fn script_flags(words: &[String], read: &dyn Fn(&str) -> Option<String>) -> Opti
     let last = shell::split(manifest["scripts"][script].as_str()?)?.pop().filter(shell::Command::is_open_ended)?;
     let mut words = last.words;
     words.extend(passed.iter().map(|word| word.to_string()));
-    let flags = missing(plan(&words)?.add, &words);
-    (!flags.is_empty() && !words.iter().any(|word| word == "--")).then(|| separator.into_iter().chain(flags).collect())
+    let flags = match plan(&words) {
+        Some(_) if words.iter().any(|word| word == "--") => return None,
+        Some(edit) => missing(edit.add, &words),
+        // Only `pnpm run test` passes every flag on, and the script's text cannot be changed.
+        None if words.windows(2).any(is_pnpm_test) => return None,
+        None => script_flags(&words, read, depth.checked_sub(1)?)?,
+    };
+    (!flags.is_empty()).then(|| separator.into_iter().chain(flags).collect())
+}
+
+fn is_pnpm_test(pair: &[String]) -> bool {
+    pair[0].ends_with("pnpm") && pair[1] == "test"
 }
 
 #[cfg(test)]
@@ -166,7 +179,7 @@ mod tests {
             ("cargo +nightly test", "cargo +nightly test --no-fail-fast"),
             ("cargo nextest run --fail-fast", "cargo nextest run --no-fail-fast"),
             ("python3 -B -m unittest discover -s 'my tests' -q", "python3 -B -m unittest discover -s 'my tests' -v"),
-            ("A=/b uv run pytest -x", "A=/b uv run pytest -x -rfEpxX --maxfail=0 --continue-on-collection-errors"),
+            ("A=/b uv run pytest -x", "A=/b uv run pytest -x -rpxXfE --maxfail=0 --continue-on-collection-errors"),
             ("cd web&&npx jest >log 2>&1; go test -failfast", "cd web && npx jest --verbose >log 2>&1; go test"),
             ("timeout 60 node_modules/.bin/vitest run", "timeout 60 node_modules/.bin/vitest run --reporter=verbose"),
         ] {
@@ -211,5 +224,16 @@ mod tests {
         for script in ["jest && eslint .", "jest --verbose", "jest > log", "jest -- src", "node run.js"] {
             assert_eq!(with_script("npm test", script), "npm test");
         }
+    }
+
+    #[test]
+    fn flags_pass_through_scripts_that_call_scripts() {
+        let manifest =
+            r#"{"scripts": {"test": "npm run lint && npm run unit", "unit": "jest", "loop": "npm run loop"}}"#;
+        let edited =
+            |line: &str| instrument(&CommandLine::Shell(line.into()), &|_| Some(manifest.into())).run.to_string();
+        assert_eq!(edited("npm test"), "npm test -- -- --verbose");
+        assert_eq!(edited("npm test --ignore-scripts"), "npm test --ignore-scripts -- -- --verbose");
+        assert_eq!(edited("npm run loop"), "npm run loop");
     }
 }

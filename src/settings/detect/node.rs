@@ -7,6 +7,11 @@ use super::{Project, Suite};
 /// Scripts to fall back on when `test` is missing or never ends.
 const SCRIPTS: [&str; 4] = ["test", "test:ci", "test:run", "test:unit"];
 
+const MANAGER_FOLDER: &str = "node_modules/.manager";
+
+/// How many scripts that call other scripts are followed. They may form a cycle.
+const SCRIPT_DEPTH: usize = 4;
+
 pub fn detect(project: &Project) -> Option<Suite> {
     let manifest: Value =
         project.read("package.json").and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
@@ -14,8 +19,10 @@ pub fn detect(project: &Project) -> Option<Suite> {
     // npm can run the scripts of a tree that another manager installed, and npx can fetch that manager.
     let installed = manager == "npm" || project.folder_of(manager).is_some();
     let scripts = || SCRIPTS.iter().filter_map(|name| Some((*name, manifest["scripts"][name].as_str()?)));
-    let run = scripts()
-        .find_map(|(name, script)| script_once(if installed { manager } else { "npm" }, name, script))
+    let mut run = scripts()
+        .find_map(|(name, script)| {
+            offline(&manifest, name).or_else(|| script_once(if installed { manager } else { "npm" }, name, script))
+        })
         .or_else(|| scripts().find_map(|(_, script)| unwatched(script)))
         .or_else(|| has_builtin_tests(project).then(|| "node --test".into()))?;
     let has_dependencies = !manifest["workspaces"].is_null()
@@ -23,9 +30,31 @@ pub fn detect(project: &Project) -> Option<Suite> {
         || ["dependencies", "devDependencies"]
             .iter()
             .any(|key| manifest[key].as_object().is_some_and(|all| !all.is_empty()));
-    let setup = (has_dependencies && !project.has("node_modules"))
-        .then(|| format!("{}{manager} {install}", if installed { "" } else { "npx --yes " }));
-    Some(Suite { language: "node", run, setup })
+    let package = pinned(&manifest, manager);
+    let fetch = if installed { String::new() } else { format!("npx --yes -p {package} ") };
+    let mut steps = Vec::from_iter(
+        (has_dependencies && !project.has("node_modules")).then(|| format!("{fetch}{manager} {install}")),
+    );
+    // What npx fetched is gone by the time a gate runs, so scripts that call the manager need a copy that stays.
+    let calls_manager = |(_, script): (_, &str)| script.split([' ', '&', ';', '|']).any(|word| word == manager);
+    if !installed && scripts().any(calls_manager) {
+        steps.push(format!("npm install --prefix {MANAGER_FOLDER} {package}"));
+        run = format!("export PATH=\"$PWD/{MANAGER_FOLDER}/node_modules/.bin:$PATH\" && {run}");
+    }
+    Some(Suite { language: "node", run, setup: (!steps.is_empty()).then(|| steps.join(" && ")) })
+}
+
+/// The package that holds a manager, at the version that the project asks for.
+fn pinned(manifest: &Value, manager: &str) -> String {
+    let declared = manifest["packageManager"].as_str().and_then(|text| text.strip_prefix(manager)?.strip_prefix('@'));
+    let version = declared.and_then(|text| text.split('+').next());
+    match version.filter(|text| !text.is_empty() && text.chars().all(|c| c.is_ascii_digit() || c == '.')) {
+        Some(version) if manager == "yarn" && !version.starts_with("1.") => {
+            format!("@yarnpkg/cli-dist@{version}")
+        }
+        Some(version) => format!("{manager}@{version}"),
+        None => manager.to_owned(),
+    }
 }
 
 fn manager(project: &Project, manifest: &Value) -> (&'static str, &'static str) {
@@ -39,6 +68,51 @@ fn manager(project: &Project, manifest: &Value) -> (&'static str, &'static str) 
     } else {
         (["pnpm", "yarn"].into_iter().find(|name| declared.starts_with(name)).unwrap_or("npm"), "install")
     }
+}
+
+/// A script, with the hooks before and after it, less the steps that need the network, if there are any.
+fn offline(manifest: &Value, name: &str) -> Option<String> {
+    let script = |name: &str| manifest["scripts"][name].as_str();
+    let stages = [format!("pre{name}"), name.to_owned(), format!("post{name}")];
+    let stages = || stages.iter().filter_map(|stage| Some((stage, script(stage)?)));
+    if !stages().any(|(_, text)| needs_network(manifest, text, SCRIPT_DEPTH)) {
+        return None;
+    }
+    script_once("npm", name, script(name)?)?;
+    let mut steps = Vec::new();
+    for (stage, text) in stages() {
+        if !needs_network(manifest, text, SCRIPT_DEPTH) {
+            // Only npm can be told to leave the hooks out.
+            let run = script_once("npm", stage, text);
+            steps.extend(run.map(|run| if stage == name { run + " --ignore-scripts" } else { run }));
+        } else if stage == name {
+            let kept: Vec<_> =
+                text.split("&&").map(str::trim).filter(|step| !needs_network(manifest, step, SCRIPT_DEPTH)).collect();
+            let kept = Some(kept.join(" && ")).filter(|kept| !kept.is_empty())?;
+            steps.push(format!("export PATH=\"$PWD/node_modules/.bin:$PATH\" CI=true && {kept}"));
+        }
+    }
+    Some(steps.join(" && "))
+}
+
+/// Whether a script asks a registry for advisories, or uploads coverage.
+fn needs_network(manifest: &Value, script: &str, depth: usize) -> bool {
+    script.split(['&', ';', '|']).any(|command| {
+        let words: Vec<_> =
+            command.split_whitespace().skip_while(|word| ["npx", "-y", "--yes"].contains(word)).collect();
+        match words[..] {
+            ["npm" | "pnpm" | "yarn", "run", name, ..] => {
+                let called = manifest["scripts"][name].as_str();
+                depth > 0 && called.is_some_and(|called| needs_network(manifest, called, depth - 1))
+            }
+            ["aud" | "audit-ci" | "snyk" | "codecov" | "coveralls", ..] => true,
+            [program, ..] => {
+                ["npm", "pnpm", "yarn"].contains(&program.split('@').next().unwrap_or(program))
+                    && words.contains(&"audit")
+            }
+            [] => false,
+        }
+    })
 }
 
 /// The command that runs a script to its end, unless it is a placeholder or asks to watch.

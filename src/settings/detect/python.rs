@@ -29,23 +29,27 @@ pub fn detect(project: &Project) -> Option<Suite> {
     let runner = runner(project)?;
     let pyproject = Value::Table(project.read("pyproject.toml").and_then(|text| text.parse().ok()).unwrap_or_default());
     let needs_pytest = runner == Runner::Pytest;
+    let build = extension_build(project);
+    let build_tools = if build.is_some() { build_requirements(&pyproject) } else { String::new() };
     let suite = |python: &str, has_pytest: bool, setup| {
         let arguments = match &runner {
             Runner::Django => "manage.py test",
             Runner::Unittest { arguments, pytest_too } if !(has_pytest && *pytest_too) => arguments,
             _ => "-m pytest",
         };
-        Some(Suite { language: "python", run: format!("{python} {arguments}"), setup })
+        let build = build.as_ref().map(|variables| format!("{variables}{python} setup.py -q build_ext --inplace && "));
+        Some(Suite { language: "python", run: format!("{}{python} {arguments}", build.unwrap_or_default()), setup })
     };
 
     if let Some(folder) = [".venv", "venv", "env"].iter().find(|folder| project.has(&format!("{folder}/pyvenv.cfg"))) {
         let has_pytest = has_module(&project.root.join(folder), "pytest");
         let python = format!("{folder}/bin/python");
-        let setup = (needs_pytest && !has_pytest).then(|| {
+        let wanted = format!("{}{build_tools}", if needs_pytest && !has_pytest { " pytest" } else { "" });
+        let setup = (!wanted.is_empty()).then(|| {
             if has_module(&project.root.join(folder), "pip") {
-                format!("{python} -m pip install pytest")
+                format!("{python} -m pip install{wanted}")
             } else {
-                format!("uv pip install --python {folder} pytest")
+                format!("uv pip install --python {folder}{wanted}")
             }
         });
         return suite(&python, has_pytest, setup);
@@ -56,14 +60,34 @@ pub fn detect(project: &Project) -> Option<Suite> {
             return suite("python", has_pytest, None);
         }
     }
-    if !has_dependencies(project, &pyproject) && (!needs_pytest || system_has_pytest(project)) {
+    if build.is_none() && !has_dependencies(project, &pyproject) && (!needs_pytest || system_has_pytest(project)) {
         // Nothing is installed, so a package under `src` must be put on the path.
         let in_src = fs::read_dir(project.root.join("src")).into_iter().flatten().flatten().take(SAMPLE).any(|entry| {
             entry.path().join("__init__.py").exists() || entry.path().extension().is_some_and(|kind| kind == "py")
         });
         return suite(if in_src { "PYTHONPATH=src python3" } else { "python3" }, false, None);
     }
-    suite(".venv/bin/python", false, Some(install(project, &pyproject, needs_pytest)))
+    let mut setup = install(project, &pyproject, needs_pytest);
+    if build.is_some() {
+        let pip = if setup.starts_with("uv ") { "uv pip" } else { ".venv/bin/python -m pip" };
+        setup += &format!(" && {pip} install{build_tools}");
+    }
+    suite(".venv/bin/python", false, Some(setup))
+}
+
+/// The variables with which to rebuild compiled extensions, if there are any. An editable install never rebuilds them,
+/// so the tests would import the parent's.
+fn extension_build(project: &Project) -> Option<&'static str> {
+    let script = project.read("setup.py").filter(|text| text.contains("ext_modules"))?;
+    // Projects with an optional extension take this to mean that a failed build is an error.
+    Some(if script.contains("CIBUILDWHEEL") { "CIBUILDWHEEL=1 " } else { "" })
+}
+
+/// What `setup.py` imports, as arguments to pip.
+fn build_requirements(pyproject: &Value) -> String {
+    let declared = at(pyproject, &["build-system", "requires"]).and_then(Value::as_array).into_iter().flatten();
+    let quoted = declared.filter_map(|name| Some(format!(" {}", shlex::try_quote(name.as_str()?).ok()?)));
+    Some(quoted.collect::<String>()).filter(|all| !all.is_empty()).unwrap_or_else(|| " setuptools".into())
 }
 
 /// The least that can run the tests.

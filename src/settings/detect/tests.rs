@@ -127,7 +127,7 @@ fn node_installs_by_its_lock_file() {
     );
     assert_eq!(
         found(&[manifest, ("pnpm-lock.yaml", "")]),
-        ["tests: npm test", "setup: npx --yes pnpm install --frozen-lockfile"]
+        ["tests: npm test", "setup: npx --yes -p pnpm pnpm install --frozen-lockfile"]
     );
     assert_eq!(found(&[("a.test.mjs", "import test from 'node:test'")]), ["tests: node --test"]);
 }
@@ -146,4 +146,58 @@ fn node_never_watches() {
         let expected = Vec::from_iter(expected.map(|run| format!("tests: {run}")));
         assert_eq!(found(&[("package.json", &package(script))]), expected);
     }
+}
+
+#[test]
+fn node_leaves_out_what_needs_the_network() {
+    let gate = |scripts| found(&[("package.json", &serde_json::json!({ "scripts": scripts }).to_string())]).remove(0);
+    assert_eq!(
+        gate(serde_json::json!({ "pretest": "eslint .", "test": "tape t.js", "posttest": "npx npm@'>= 10' audit" })),
+        "tests: npm run pretest && npm test --ignore-scripts"
+    );
+    assert_eq!(
+        gate(serde_json::json!({ "test": "nyc mocha && npm run upload", "upload": "nyc report | coveralls" })),
+        "tests: export PATH=\"$PWD/node_modules/.bin:$PATH\" CI=true && nyc mocha"
+    );
+    assert_eq!(gate(serde_json::json!({ "test": "mocha audit", "posttest": "npm run posttest" })), "tests: npm test");
+}
+
+#[test]
+fn node_fetches_the_manager_that_is_pinned() {
+    let setup = |manager: &str, lock| {
+        let manifest =
+            serde_json::json!({ "packageManager": manager, "scripts": { "test": "jest" }, "workspaces": [] });
+        found(&[("package.json", &manifest.to_string()), (lock, "")]).remove(1)
+    };
+    assert_eq!(
+        setup("pnpm@9.1.0+sha512.ab", "pnpm-lock.yaml"),
+        "setup: npx --yes -p pnpm@9.1.0 pnpm install --frozen-lockfile"
+    );
+    assert_eq!(setup("pnpm@9; id", "pnpm-lock.yaml"), "setup: npx --yes -p pnpm pnpm install --frozen-lockfile");
+    assert!(setup("yarn@4.1.0", "yarn.lock").starts_with("setup: npx --yes -p @yarnpkg/cli-dist@4.1.0 yarn install"));
+}
+
+#[test]
+fn python_rebuilds_its_extensions() {
+    let files = [("test_a.py", UNITTEST), ("setup.py", "setup(ext_modules=[a])")];
+    assert_eq!(
+        found(&files),
+        [
+            "tests: .venv/bin/python setup.py -q build_ext --inplace && .venv/bin/python -m unittest",
+            "setup: python3 -m venv .venv && .venv/bin/pip install -e . && .venv/bin/python -m pip install setuptools",
+        ]
+    );
+    let more = [("pyproject.toml", "[build-system]\nrequires = ['cython>=3']"), (".venv/pyvenv.cfg", "")];
+    assert_eq!(found(&[files, more].concat())[1], "setup: uv pip install --python .venv 'cython>=3'");
+}
+
+#[test]
+fn node_keeps_a_manager_that_its_scripts_call() {
+    assert_eq!(
+        found(&[("package.json", &package("pnpm lint && jest")), ("pnpm-lock.yaml", "")]),
+        [
+            "tests: export PATH=\"$PWD/node_modules/.manager/node_modules/.bin:$PATH\" && npm test",
+            "setup: npm install --prefix node_modules/.manager pnpm",
+        ]
+    );
 }
