@@ -25,6 +25,9 @@ use super::capture::Capture;
 use super::plan::{Plan, Report};
 use super::{Cancel, Finished, Streams, TRIAL_LIMITS, helper};
 
+/// Enough to empty the largest pipe, and an end even if a writer has outlived a killed helper.
+const LAST_READS: usize = 64;
+
 pub fn run(plan: &Plan, streams: Streams, cancel: &Cancel) -> Result<Finished> {
     if cancel.is_cancelled() {
         return Err(Fault::interrupted());
@@ -100,9 +103,11 @@ fn listen(control: &UnixStream, child: &mut Child, plan: &Plan, cancel: &Cancel)
         stream(child.stderr.take().map(Into::into), plan.limits.output),
     ];
     let mut buffer = vec![0; 1 << 16];
-    while !cancel.is_cancelled() {
-        // Once the helper has hung up no writer is left, so only what the pipes already hold remains.
+    let mut last_reads = LAST_READS;
+    while !cancel.is_cancelled() && last_reads > 0 {
+        // Once the helper has hung up, only what the pipes already hold is left to read.
         let timeout = streams[0].0.is_none().then(Default::default);
+        last_reads -= usize::from(timeout.is_some());
         let sources = streams.iter().filter_map(|(source, _)| source.as_ref().map(AsFd::as_fd));
         let mut polled: Vec<_> =
             sources.chain([cancel.bell()]).map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();

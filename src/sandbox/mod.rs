@@ -2,6 +2,8 @@
 //!
 //! A *layer* is a folder with up to two children: `tree/` (the product's files) and `home/` (the sandbox's HOME).
 //! A *workspace* is a writable view of a stack of layers. Layers never change while a workspace uses them.
+//!
+//! Each command has a *helper*: this program run again, which builds the walls and supervises the command.
 
 mod cancel;
 mod capture;
@@ -129,7 +131,8 @@ pub struct Policy {
     pub product: PathBuf,
     /// Other folders that stay out of sight even when they lie in a visible one: git's, which holds the state.
     pub private: Vec<PathBuf>,
-    /// Where writable layers and slots go, on the layers' file system. Several processes share it.
+    /// Where writable layers go, on the layers' file system. Several processes share it. The second tier's slots lie
+    /// elsewhere, and last as long as this folder does.
     pub scratch: PathBuf,
     /// Files and folders that the owner added, read-only at their own paths.
     pub read: Vec<PathBuf>,
@@ -203,6 +206,7 @@ pub struct Invocation<'a> {
     pub reach: Reach,
     /// A file that the command may write, relative to `tree/` unless absolute. Removed before it starts, and
     /// returned in [`Finished::collected`]. `$TMPDIR/` at its start stands for the command's temporary folder.
+    /// It must lie in that folder, the tree or HOME, and is cut off at the output limit.
     pub collect: Option<String>,
 }
 

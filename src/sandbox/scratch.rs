@@ -4,17 +4,24 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::thread::{self, JoinHandle};
 
 use super::files::{children, remove_tree};
 use super::{HOME, TREE};
 
 const PREFIX: &str = "process-";
+/// With this many folders waiting to be removed, whoever discards another removes it at once.
+const BACKLOG: usize = 4;
 const GIT_IDENTITY: &str = "[user]\n\tname = Ascender\n\temail = ascender@localhost\n";
 
 /// Locked while this process lives, so a folder that can be locked is a dead one's.
 pub struct Scratch {
     path: PathBuf,
     _lock: File,
+    /// Removes folders in the background. Started on first use; `None` if no thread could be had.
+    janitor: OnceLock<Option<(SyncSender<PathBuf>, JoinHandle<()>)>>,
 }
 
 impl Scratch {
@@ -30,7 +37,7 @@ impl Scratch {
             let path = private_folder(shared, PREFIX)?;
             // Another process may sweep the folder away before it is locked.
             if let Some(lock) = try_lock(&path)? {
-                let scratch = Self { path, _lock: lock };
+                let scratch = Self { path, _lock: lock, janitor: OnceLock::new() };
                 let floor = scratch.floor();
                 fs::create_dir_all(floor.join(TREE))?;
                 fs::create_dir(floor.join(HOME))?;
@@ -48,10 +55,27 @@ impl Scratch {
     pub fn new_folder(&self) -> io::Result<PathBuf> {
         private_folder(&self.path, "")
     }
+
+    /// Removes a folder soon. Even an empty one can wait a millisecond on the disk, and a build's takes far longer.
+    /// What cannot be removed now goes with the whole scratch folder.
+    pub fn discard(&self, folder: PathBuf) {
+        let janitor = self.janitor.get_or_init(|| {
+            let (sender, folders) = sync_channel::<PathBuf>(BACKLOG);
+            let work = move || folders.iter().for_each(|folder| drop(remove_tree(&folder)));
+            Some((sender, thread::Builder::new().name("janitor".into()).spawn(work).ok()?))
+        });
+        if janitor.as_ref().is_none_or(|(sender, _)| sender.try_send(folder.clone()).is_err()) {
+            let _ = remove_tree(&folder);
+        }
+    }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
+        if let Some((sender, thread)) = self.janitor.take().flatten() {
+            drop(sender);
+            let _ = thread.join();
+        }
         let _ = remove_tree(&self.path);
     }
 }

@@ -119,8 +119,7 @@ impl Workspace for Overlay {
 
 impl Drop for Overlay {
     fn drop(&mut self) {
-        // What is left goes with this process's scratch folder.
-        let _ = remove_tree(&self.folder);
+        self.context.scratch.discard(std::mem::take(&mut self.folder));
     }
 }
 

@@ -17,7 +17,7 @@ use rustix::process::{DumpableBehavior, Gid, Uid, WaitOptions, getegid, geteuid,
 use rustix::thread::{UnshareFlags, set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
 use super::{INNER_ID, Mounts, root};
-use crate::sandbox::filter::Filter;
+use crate::sandbox::filter::{Arg, Filter, Verdict};
 use crate::sandbox::helper::{Warden, drop_privileges, limit_processes};
 use crate::sandbox::plan::Plan;
 use crate::sandbox::sys;
@@ -69,7 +69,10 @@ impl Warden for Namespaces {
         // Counted for each user namespace. The margin lets the supervisor see that the limit was passed.
         limit_processes(plan.limits.processes.saturating_add(16))?;
         drop_privileges()?;
-        Filter::new().install().doing("install the seccomp filter")
+        let mut filter = Filter::new();
+        // The supervisor may have the command's user id, and with no descriptors left it could count nothing.
+        filter.when(libc::SYS_prlimit64, &[Arg::Is(0, 1)], Verdict::Fail(libc::EPERM));
+        filter.install().doing("install the seccomp filter")
     }
 
     fn stored_bytes(&self) -> u64 {

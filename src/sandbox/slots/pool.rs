@@ -55,10 +55,14 @@ impl Pool {
         let mut hasher = DefaultHasher::new();
         scratch.hash(&mut hasher);
         let folder = pools.join(format!("{:016x}", hasher.finish()));
-        fs::create_dir_all(&folder)?;
-        let lock = File::open(&folder)?;
-        lock.lock_shared()?;
-        link(scratch, &folder.join(OWNER))?;
+        let join = || {
+            fs::create_dir_all(&folder)?;
+            let lock = File::open(&folder)?;
+            lock.lock_shared()?;
+            link(scratch, &folder.join(OWNER)).map(|()| lock)
+        };
+        // Another process may be removing the pool of an earlier scratch folder at the same path.
+        let lock = join().or_else(|_| join())?;
         Ok(Self { folder, _lock: lock, idle: Mutex::default() })
     }
 

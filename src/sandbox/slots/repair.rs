@@ -49,8 +49,28 @@ impl Rewrite {
 
     /// Copies a file or link with its paths replaced. Returns false, having done nothing, if it needs no repair.
     pub fn copy_repaired(&self, from: &Path, metadata: &Metadata, to: &Path) -> io::Result<bool> {
-        let Some(content) = self.repaired(from, metadata, to)? else { return Ok(false) };
-        write(&content, metadata, to).map(|()| true)
+        let content = match metadata.is_file() && self.vouches_for_other_path(from) {
+            true => Some(Vec::new()),
+            false => self.repaired(from, metadata, to)?,
+        };
+        content.map_or(Ok(false), |content| write(&content, metadata, to).map(|()| true))
+    }
+
+    /// Whether this cache entry stands for code with another folder's path compiled in. Emptied, it is built again.
+    fn vouches_for_other_path(&self, file: &Path) -> bool {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        if let Some((module, _)) = name.strip_suffix(".pyc").and_then(|name| name.split_once('.')) {
+            return is_finder(&format!("{module}.py"));
+        }
+        let is_elsewhere = |path: &Path| {
+            let is_dependency = path.iter().any(|part| part == "registry" || part == "checkouts");
+            path.is_absolute() && !is_dependency && !self.0.iter().any(|(_, here)| path.starts_with(here))
+        };
+        rustc_dependencies(file, &name).is_some_and(|listing| {
+            let mut variables =
+                listing.lines().filter_map(|line| line.strip_prefix("# env-dep:CARGO_")?.split_once('='));
+            variables.any(|(_, value)| is_elsewhere(Path::new(value)))
+        })
     }
 
     pub fn repair_in_place(&self, path: &Path) -> io::Result<()> {
@@ -93,11 +113,25 @@ fn records_paths(source: &Path, in_slot: &Path) -> bool {
     let is_in = |folder: &str| in_slot.parent().is_some_and(|parent| parent.ends_with(folder));
     [".pth", ".egg-link", ".ninja"].iter().any(|ending| name.ends_with(ending))
         || ["pyvenv.cfg", "direct_url.json", "CMakeCache.txt", "compile_commands.json"].contains(&&*name)
-        || is_in("site-packages") && is_finder(&name)
+        || is_finder(&name)
         || is_in("bin") && (beside("../pyvenv.cfg") || beside("../conda-meta") || is_in(".local/bin"))
         || is_in("node_modules/.bin")
         || in_slot.iter().any(|part| part == "CMakeFiles")
         || (name == "Makefile" || name.ends_with(".cmake")) && beside("CMakeFiles")
+}
+
+/// For Cargo's `.fingerprint/PACKAGE-HASH/dep-KIND-NAME`, what rustc wrote in `deps/NAME-HASH.d`. Only that tells of
+/// an `env!("CARGO_MANIFEST_DIR")`, for which Cargo does not rebuild when a package moves.
+fn rustc_dependencies(fingerprint: &Path, name: &str) -> Option<String> {
+    let unit = fingerprint.parent().filter(|_| name.starts_with("dep-"))?;
+    let deps = unit.parent().filter(|folder| folder.ends_with(".fingerprint"))?.with_file_name("deps");
+    let hash = unit.file_name()?.to_str()?.rsplit('-').next()?;
+    // Both the kind and the name may hold dashes.
+    let mut listings =
+        name.match_indices('-').map(|(at, _)| deps.join(format!("{}-{hash}.d", name[at + 1..].replace('-', "_"))));
+    let is_small_file =
+        |path: &PathBuf| path.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() <= LARGEST_REPAIRED);
+    fs::read_to_string(listings.find(is_small_file)?).ok()
 }
 
 fn is_finder(name: &str) -> bool {
