@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
 use ascender_actors::model::{Doing, Result};
@@ -25,7 +25,10 @@ pub fn sync_folder(folder: &Path) -> io::Result<()> {
 }
 
 pub fn make_private_folder(path: &Path) -> Result<()> {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(path).doing(format_args!("create {}", path.display()))
+    // Setting the mode again drops the set-group-id bit that a shared repository hands down.
+    let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
+    made.and_then(|()| fs::set_permissions(path, fs::Permissions::from_mode(0o700)))
+        .doing(format_args!("create {}", path.display()))
 }
 
 pub fn make_parent(path: &Path) -> io::Result<()> {

@@ -1,1 +1,17 @@
+//! Drives the real binary, with a cleared environment and a scratch HOME.
+//!
+//! Tests that need more than Rust and git are marked `#[ignore]`, with what they need. `.ci/run` runs those too.
 
+mod support;
+
+mod bad_input;
+mod commands;
+mod crashes;
+mod endpoint;
+mod false_progress;
+mod following;
+mod freezing;
+mod measuring;
+mod sandbox;
+mod toolchains;
+mod users_work;

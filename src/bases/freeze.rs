@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use ascender_actors::model::{Candidate, Doing, FileStat, Result, to_json};
+use ascender_actors::model::{Candidate, Code, Doing, FileStat, Result, to_json};
 use ascender_actors::ports::Artifacts;
 use similar::{ChangeTag, TextDiff};
 
@@ -28,7 +28,11 @@ pub fn freeze(base: &Base, workspace: &mut dyn Workspace, limits: &Limits) -> Re
     let touched = workspace.touched(&mut |path, is_folder| match path.strip_prefix(TREE) {
         Ok(path) => path.ends_with(".git") || (base.ignores(path, is_folder) && !tracked(path)),
         Err(_) => true,
-    })?;
+    });
+    let touched = match touched {
+        Err(fault) if fault.code == Code::LimitExceeded => return Ok(Err(fault.message)),
+        touched => touched?,
+    };
     let tree = workspace.written().join(TREE);
 
     // `None` removes. A later entry overrides an earlier one, as when a folder is removed and made again.
@@ -59,6 +63,9 @@ pub fn freeze(base: &Base, workspace: &mut dyn Workspace, limits: &Limits) -> Re
     };
     let (mut edits, mut bytes) = (Edits::default(), 0);
     for (path, metadata) in &found {
+        if !tracked(path) && is_stray_lock(path, &tracked) {
+            continue;
+        }
         if !tracked(path) && own_rules.as_ref().is_some_and(|rules| rules.cover(path, false, &rules_file)) {
             continue;
         }
@@ -79,6 +86,12 @@ pub fn freeze(base: &Base, workspace: &mut dyn Workspace, limits: &Limits) -> Re
         }
     }
     Ok(Ok(edits))
+}
+
+/// Tools write a lock file unasked. A project that has lived without one did not ask for it.
+fn is_stray_lock(path: &Path, tracked: &dyn Fn(&Path) -> bool) -> bool {
+    let locks = [("Cargo.lock", "Cargo.toml"), ("package-lock.json", "package.json"), ("uv.lock", "pyproject.toml")];
+    locks.iter().any(|(lock, manifest)| path.ends_with(lock) && tracked(&path.with_file_name(manifest)))
 }
 
 fn oversized(limits: &Limits) -> String {

@@ -160,6 +160,8 @@ impl Layer {
             }
             match kind {
                 Touch::File | Touch::Link => place(&path, &to)?,
+                // A marker with nothing to hide would show as a ghost in listings.
+                Touch::Removed if below.iter().all(|layer| layer.path.join(&path).symlink_metadata().is_err()) => {}
                 Touch::Removed => sandbox.mark_removed(&to)?,
                 Touch::Folder => {
                     fs::create_dir(&to)?;

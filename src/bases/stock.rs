@@ -48,6 +48,8 @@ pub struct Recipe {
     pub largest_build: u64,
     /// Of the settings above.
     pub digest: Digest,
+    /// Tells the user of a step that may take a while.
+    pub notice: Box<dyn Fn(&str) + Send + Sync>,
 }
 
 pub struct Bases {
@@ -111,10 +113,9 @@ impl Bases {
             built.zip(Some(Keep::BuildOutput.select(&base, output)).filter(|it| !it.is_empty()))
         {
             let (build, old, sandbox) = (self.new_layer()?, &base.layers.build, self.runner.sandbox());
-            let copied = old.contents().and_then(|contents| build.link(sandbox, old, contents, &[]));
-            copied
-                .and_then(|()| build.link(sandbox, built, output, &[&base.layers.dependencies]))
-                .doing("keep a build")?;
+            let below = [&*base.layers.dependencies];
+            let copied = old.contents().and_then(|contents| build.link(sandbox, old, contents, &below));
+            copied.and_then(|()| build.link(sandbox, built, output, &below)).doing("keep a build")?;
             (base.layers.build, base.facts.built) = (build, SystemTime::now());
         }
         let base = Arc::new(base);
@@ -199,6 +200,7 @@ impl Bases {
     }
 
     fn set_up(&self, base: &Base, setup: &CommandLine) -> Result<()> {
+        (self.recipe.notice)(&format!("setting up, with the network: {setup}"));
         let mut workspace = self.runner.sandbox().workspace(&base.stack(false, None, None))?;
         let ran = self.runner.command(setup, self.recipe.setup_timeout).reach(Reach::Setup).run(workspace.as_mut())?;
         if let Some(how) = ran.failure() {
@@ -236,7 +238,8 @@ impl Bases {
                 make_parent(&to).and_then(|()| fs::hard_link(from, to))?;
             }
             let alive = |path: &Path| listing.at_or_under(path).next().is_some();
-            layer.hide(self.runner.sandbox(), removed.iter().map(|path| path.as_path()), alive)
+            let checked_out = |path: &&Path| old.layers.checkout.tree().join(path).symlink_metadata().is_ok();
+            layer.hide(self.runner.sandbox(), removed.iter().map(|path| path.as_path()).filter(checked_out), alive)
         };
         fill().doing("lay out a commit")?;
 

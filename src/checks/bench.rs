@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{mem, thread};
 
-use ascender_actors::model::{CommandLine, Fault, Gate, GateEnd, GateResult, Measure, Metric, Result, Tree};
+use ascender_actors::model::{Code, CommandLine, Fault, Gate, GateEnd, GateResult, Measure, Metric, Result, Tree};
 use ascender_actors::ports::{self, Miss};
 
 use super::runners::{self, Instrumented};
@@ -68,7 +68,11 @@ impl<'a> Bench<'a> {
     }
 
     fn keep(&mut self, mut workspace: Box<dyn Workspace>, keep: Keep) -> Result<()> {
-        let output = keep.select(&self.base, workspace.touched(&mut |_, _| false)?);
+        let output = match workspace.touched(&mut |_, _| false) {
+            // Output too deeply nested to walk is not kept. That is the tree's loss, and no reason to stop the job.
+            Err(fault) if fault.code == Code::LimitExceeded => Vec::new(),
+            touched => keep.select(&self.base, touched?),
+        };
         if output.is_empty() {
             return Ok(());
         }
@@ -164,7 +168,9 @@ impl ports::Bench for Bench<'_> {
             (_, Some(words)) => GateEnd::MissingProgram(words),
             (Some(how), None) => GateEnd::Failed(how),
         };
-        Ok(GateResult { end, tests, output: ran.output() })
+        let output =
+            if end != GateEnd::Passed && tests.is_some() { without_passes(&ran.output()) } else { ran.output() };
+        Ok(GateResult { end, tests, output })
     }
 
     fn measure(&mut self, metric: &Metric, seed: u32) -> Result<Result<f64, Miss>> {
@@ -196,6 +202,16 @@ impl ports::Bench for Bench<'_> {
         let built = mem::take(&mut self.built);
         self.checks.bases.keep_build(&self.tree, (*self.base).clone(), built.as_deref())
     }
+}
+
+/// Logs are cut to fit a screen or a prompt, and a long list of passes would crowd out the failure.
+fn without_passes(output: &str) -> String {
+    let is_pass = |line: &str| {
+        ["PASSED ", "PASS [", "=== RUN", "--- PASS", "✔", "✓", "ok "].iter().any(|start| line.starts_with(start))
+            || line.ends_with("... ok")
+            || line.contains(" PASSED ")
+    };
+    output.lines().filter(|line| !is_pass(line.trim())).flat_map(|line| [line, "\n"]).collect()
 }
 
 /// A value counts only from a command that then exits 0.

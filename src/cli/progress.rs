@@ -73,5 +73,8 @@ fn parent(baseline: &Baseline, pursuit: &Pursuit) -> Option<String> {
         format!("{} is {}{varies}", metric.name, metric.measure.show(reference.value()))
     });
     let facts: Vec<_> = gates.chain(metric).collect();
-    (!facts.is_empty()).then(|| format!("Before any change: {}", facts.join("; ")))
+    let idle = baseline.meets_goal() && pursuit.goal.spec.metric.is_none() && !pursuit.met_earlier();
+    let note =
+        if idle { "\nnote: the goal's gates pass already, so they cannot show that a change meets it" } else { "" };
+    (!facts.is_empty()).then(|| format!("Before any change: {}{note}", facts.join("; ")))
 }

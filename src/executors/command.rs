@@ -1,5 +1,6 @@
 //! Any program as an executor: it gets the prompt on stdin, and edits the workspace.
 
+use ascender_actors::model::text::{headline, last_lines};
 use ascender_actors::model::{Call, Code, Fault, Refusal, Result, Status, Verdict};
 
 use super::{Executors, Work};
@@ -29,15 +30,17 @@ impl Executors {
         if edits.0.is_empty() && ran.finished.stdout.is_empty() && matches!(ran.finished.exit, Exit::Code(126 | 127)) {
             return Ok(Err(Refusal::Unfit(Fault::new(
                 Code::MissingProgram,
-                format!(
-                    "the executor `{}` could not be started: {}",
-                    call.executor,
-                    ascender_actors::model::text::headline(&ran.stderr(), 200)
-                ),
+                format!("the executor `{}` could not be started: {}", call.executor, headline(&ran.stderr(), 200)),
                 "install the program, or add its folder to `sandbox.read` in ascender.toml; `ascender sandbox -- COMMAND` \
                  shows what it sees",
             ))));
         }
-        Ok(Ok(Work { edits, trouble, summary: ran.stdout(), log: ran.output(), ..Work::default() }))
+        Ok(Ok(Work {
+            edits,
+            trouble,
+            summary: last_lines(&ran.stdout(), 10).into(),
+            log: ran.output(),
+            ..Work::default()
+        }))
     }
 }

@@ -68,7 +68,12 @@ impl ports::Executors for Executors {
             Err(refusal) => return Ok(Answer::Refused(refusal)),
         };
         let log = (!log.trim().is_empty()).then(|| self.store.put(self.redact(&log).as_bytes())).transpose()?;
-        let (candidate, verdict) = match edits.into_candidate(&base, &self.store, &self.limits)? {
+        // Before anything is stored, so that no record holds the secret either.
+        let frozen = match edits.written().find(|(_, file)| self.holds_secret(&file.content)) {
+            Some((path, _)) => Err(format!("it writes a known secret into {path}")),
+            None => edits.into_candidate(&base, &self.store, &self.limits)?,
+        };
+        let (candidate, verdict) = match frozen {
             Ok(None) => (None, trouble.map(|verdict| Verdict { log, ..verdict })),
             Ok(candidate) => (candidate, None),
             Err(why) => (None, Some(Verdict::new(Status::Rejected, why))),
@@ -79,6 +84,10 @@ impl ports::Executors for Executors {
 }
 
 impl Executors {
+    fn holds_secret(&self, content: &[u8]) -> bool {
+        self.secrets.iter().any(|secret| String::from_utf8_lossy(content).contains(secret))
+    }
+
     fn redact(&self, text: &str) -> String {
         self.secrets.iter().fold(text.into(), |text, secret| text.replace(secret, "[redacted]"))
     }

@@ -64,7 +64,8 @@ impl UserRepository {
     }
 
     fn differing(&self, from: &str, to: &str) -> Result<Vec<String>> {
-        let names = self.repository.git(["diff-tree", "-rz", "--name-only", "--no-renames", from, to, "--"]).run()?;
+        let names =
+            self.repository.git(["diff-tree", "-r", "-z", "--name-only", "--no-renames", from, to, "--"]).run()?;
         Ok(paths(&names, 0).map(|path| path.to_string_lossy().into()).collect())
     }
 

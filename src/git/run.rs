@@ -8,6 +8,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, thread};
 
+use ascender_actors::model::text::excerpt;
 use ascender_actors::model::{Code, Doing, Fault, Result};
 
 /// What the user's config must not change about our commands.
@@ -111,5 +112,5 @@ impl Git {
 
 pub fn failed(why: &str) -> Fault {
     let hint = "put right what git names (a full disk can show this way too), then run the same command again";
-    Fault::new(Code::Git, format!("git failed: {why}"), hint)
+    Fault::new(Code::Git, format!("git failed: {}", excerpt(why, 600)), hint)
 }

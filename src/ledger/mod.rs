@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ascender_actors::model::{Code, Fault, Result, State};
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::{Connection, ErrorCode, ffi};
 
 pub use artifacts::Store;
 use chain::Link;
@@ -104,6 +104,10 @@ impl<T> InLedger<T> for rusqlite::Result<T> {
     fn in_ledger(self) -> Result<T> {
         self.map_err(|error| match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => Fault::disk_full("write to the ledger"),
+            // SQLite's way to say that it found no room for its index of the log.
+            _ if error.sqlite_extended_error_code() == Some(ffi::SQLITE_IOERR_SHMSIZE) => {
+                Fault::disk_full("open the ledger")
+            }
             // Our statements are fixed, so one that does not fit the database means that the database was altered.
             None | Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) => damaged(error),
             Some(_) => Fault::new(

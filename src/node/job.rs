@@ -123,6 +123,11 @@ fn command(flag: &str, line: &str) -> Result<CommandLine> {
 fn own_gate(text: &str, settings: &Settings) -> Result<Gate> {
     let run = command("--gate", text)?;
     let known = settings.gates().iter().find(|gate| gate.name == text || gate.run == run);
+    // A lone word that is nearly a gate's name would run as a command, fail, and waste every turn.
+    let near = |gate: &&Gate| text.chars().all(char::is_alphanumeric) && strsim::jaro_winkler(&gate.name, text) > 0.9;
+    if let Some(gate) = settings.gates().iter().find(near).filter(|_| known.is_none()) {
+        return Err(usage(format!("there is no gate `{text}`"), format!("did you mean `--gate {}`?", gate.name)));
+    }
     Ok(known.cloned().unwrap_or_else(|| Gate::new(text, run)))
 }
 

@@ -39,7 +39,9 @@ impl Node {
         let runner = Arc::new(Runner::new(sandbox::open(self.policy(settings)?, settings.sandbox.tier)?)?);
         let store = Arc::new(Store::open(&self.folder, settings.limits.retention.0)?);
         let globs = |patterns| Globs::new(patterns).map_err(Fault::internal);
+        let console = self.console.clone();
         let recipe = Recipe {
+            notice: Box::new(move |text| console.notice(text)),
             hidden: globs(&settings.scope.hidden)?,
             carry: globs(&settings.sandbox.carry)?,
             setup: settings.product.setup.clone(),

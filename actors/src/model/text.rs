@@ -8,10 +8,15 @@ pub fn counted<N: std::fmt::Display + PartialEq + From<u8>>(count: N, noun: &str
     format!("{count} {noun}{plural}")
 }
 
-/// "a, b, c and 4 more".
+/// "`a`, `b`, `c` and 4 more".
 pub fn some_of<S: AsRef<str>>(names: &[S]) -> String {
     const SHOWN: usize = 3;
-    let shown = names.iter().take(SHOWN).map(|name| headline(name.as_ref(), 160)).collect::<Vec<_>>().join(", ");
+    let shown = names
+        .iter()
+        .take(SHOWN)
+        .map(|name| format!("`{}`", headline(name.as_ref(), 160)))
+        .collect::<Vec<_>>()
+        .join(", ");
     match names.len().saturating_sub(SHOWN) {
         0 => shown,
         more => format!("{shown} and {more} more"),
@@ -36,6 +41,12 @@ pub fn excerpt(text: &str, bytes: usize) -> Cow<'_, str> {
     let head = text.floor_char_boundary(bytes / 4);
     let tail = text.ceil_char_boundary(text.len() - (bytes - bytes / 4));
     format!("{}\n[… {} bytes left out …]\n{}", &text[..head], tail - head, &text[tail..]).into()
+}
+
+/// The last `count` lines.
+pub fn last_lines(text: &str, count: usize) -> &str {
+    let text = text.trim_end();
+    text.rmatch_indices('\n').nth(count.saturating_sub(1)).map_or(text, |(at, _)| &text[at + 1..])
 }
 
 /// Text with no control characters but line ends and tabs, so that it cannot steer a terminal.

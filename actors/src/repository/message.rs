@@ -54,7 +54,11 @@ fn message(change: &Change, Active { pursuit, baseline, .. }: Active, run: &Run)
             );
         }
     };
-    section("Why", &excerpt(pursuit.goal.spec.text.trim(), 2_000));
+    let goal = &pursuit.goal;
+    let asked =
+        if goal.spec.text == change.subject { String::new() } else { format!("\n{}", excerpt(&goal.spec.text, 2_000)) };
+    let grounds = if change.confirmation.is_some() { "a gain was confirmed".into() } else { change.grounds() };
+    section("Why", &format!("For goal {}: {grounds}.{asked}", goal.id));
     if let Some(candidate) = run.candidate() {
         let files = candidate.files.iter().map(|file| format!("{} (+{} -{})\n", file.path, file.added, file.removed));
         let more = (candidate.file_count > candidate.files.len())

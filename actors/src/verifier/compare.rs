@@ -28,7 +28,9 @@ pub fn regression(gate: &Gate, own: bool, parent: &GateResult, candidate: &GateR
     let what = if !failing.is_empty() {
         format!("fails {}", some_of(&failing))
     } else if !candidate.passed() && (must_pass || !is_whole(candidate)) {
-        candidate.how(gate)
+        let is_error = |line: &&str| line.to_lowercase().contains("error");
+        let clue = candidate.output.lines().find(is_error).map(|line| format!(": {}", headline(line, 120)));
+        candidate.how(gate) + &clue.unwrap_or_default()
     } else if !missing.is_empty() {
         format!("no longer runs {}", some_of(&missing))
     } else if after.passes() < before.passes() {
@@ -69,15 +71,15 @@ mod tests {
             (false, (true, "a+"), (true, "a+ b+"), None),
             (false, (false, "a+ b-"), (false, "a+ b-"), None),
             (false, (false, "a+ b-"), (true, "a+ b+"), None),
-            (false, (false, "a+ b-"), (false, "a- b+"), Some("fails a")),
-            (false, (false, "a+ b-"), (false, "a+ b- c-"), Some("fails c")),
+            (false, (false, "a+ b-"), (false, "a- b+"), Some("fails `a`")),
+            (false, (false, "a+ b-"), (false, "a+ b- c-"), Some("fails `c`")),
             (false, (false, "a+ b-"), (false, "a+ b+"), Some("exited with status 1")),
-            (false, (true, "a+ b+"), (true, "a+ b? c+"), Some("no longer runs b")),
-            (false, (true, "a+"), (true, ""), Some("no longer runs a")),
-            (false, (true, "a+"), (true, "a-"), Some("fails a")),
+            (false, (true, "a+ b+"), (true, "a+ b? c+"), Some("no longer runs `b`")),
+            (false, (true, "a+"), (true, ""), Some("no longer runs `a`")),
+            (false, (true, "a+"), (true, "a-"), Some("fails `a`")),
             (false, (true, ""), (false, ""), Some("exited with status 1")),
-            (true, (false, "a+ b-"), (false, "a+ b-"), Some("fails b")),
-            (true, (false, "a+ b-"), (true, "a+"), Some("no longer runs b")),
+            (true, (false, "a+ b-"), (false, "a+ b-"), Some("fails `b`")),
+            (true, (false, "a+ b-"), (true, "a+"), Some("no longer runs `b`")),
             (true, (false, "a+ b-"), (true, "a+ b+"), None),
             (true, (false, ""), (true, ""), None),
         ] {

@@ -124,12 +124,17 @@ impl Finder<'_> {
     fn line(&mut self, folder: &str, line: &str) {
         let mut folder = folder.to_owned();
         let mut outer = Vec::new();
-        for step in shell::parse(line) {
+        let mut steps = shell::parse(line).into_iter().peekable();
+        while let Some(step) = steps.next() {
             match step {
                 Step::Enter => outer.push(folder.clone()),
                 Step::Leave => folder = outer.pop().unwrap_or(folder),
                 Step::Run(command) => match command.words.as_slice() {
                     [cd, to] if cd == "cd" => folder = paths::resolve(&folder, to).unwrap_or(folder),
+                    // Sourcing is the shell's import, and brings in the thing judged, unless nothing follows it.
+                    [source, file, ..] if matches!(source.as_str(), "." | "source") && steps.peek().is_none() => {
+                        self.script(&folder, file);
+                    }
                     // Here the shell gives the verdict, and what it substitutes is the thing judged.
                     [test, ..] if matches!(test.as_str(), "test" | "[" | "[[") => {}
                     words => self.nested(|finder| {
@@ -144,10 +149,8 @@ impl Finder<'_> {
     fn command(&mut self, folder: &str, words: &[String]) {
         let assignments = words.iter().take_while(|word| word.contains('=')).count();
         let [program, args @ ..] = &words[assignments..] else { return };
-        if program.contains('/')
-            && let Some(script) = self.script(folder, program)
-        {
-            return self.sourced(folder, program, &script);
+        if program.contains('/') && self.script(folder, program).is_some() {
+            return;
         }
         let after = |verb: &str| args.iter().position(|arg| arg == verb).map_or(&[][..], |at| &args[at + 1..]);
         // A version is no part of the name: `python3.12`.
@@ -165,8 +168,6 @@ impl Finder<'_> {
                 finder.python(&folder, after("run"), LAUNCHER);
                 finder.command(&folder, operands);
             }
-            // The trimming above leaves nothing of `.`.
-            "" | "source" => finder.shell_script(folder, args),
             "sh" | "bash" | "dash" | "zsh" | "ksh" => finder.shell(folder, args),
             "python" | "pypy" => finder.python(folder, args, PYTHON),
             "node" | "nodejs" | "tsx" | "ts-node" => finder.node(folder, args),
@@ -195,32 +196,8 @@ impl Finder<'_> {
             Some(line) if options.iter().any(|o| o.starts_with('-') && !o.starts_with("--") && o.contains('c')) => {
                 self.line(folder, line);
             }
-            _ => self.shell_script(folder, operands),
-        }
-    }
-
-    fn shell_script(&mut self, folder: &str, operands: &[String]) {
-        if let Some(path) = operands.first()
-            && let Some(script) = self.script(folder, path)
-        {
-            self.sourced(folder, path, &script);
-        }
-    }
-
-    /// A sourced file is part of its script. The programs that a script starts are not: it may be judging them.
-    fn sourced(&mut self, folder: &str, path: &str, script: &str) {
-        for step in shell::parse(script) {
-            if let Step::Run(command) = step
-                && let [verb, file, ..] = command.words.as_slice()
-                && matches!(verb.as_str(), "." | "source")
-            {
-                // `$(dirname "$0")/lib.sh` and `$HERE/lib.sh` are taken to be beside the script.
-                let file = match file.split_once('/') {
-                    Some((root, rest)) if root.starts_with('$') => format!("./{}/{rest}", paths::folder(path)),
-                    _ => file.clone(),
-                };
-                self.nested(|finder| finder.shell_script(folder, &[file]));
-            }
+            Some(path) => _ = self.script(folder, path),
+            None => {}
         }
     }
 
@@ -351,7 +328,8 @@ mod tests {
         ] {
             assert_eq!(scripts(line), ["bench/score.py"], "{line}");
         }
-        assert_eq!(scripts("sh ci/check.sh"), ["ci/check.sh", "ci/lib.sh"]);
+        assert_eq!(scripts("sh ci/check.sh"), ["ci/check.sh"]);
+        assert_eq!(scripts(". ci/lib.sh; . ci/check.sh"), ["ci/check.sh"]);
         assert_eq!(scripts("make -j2 test"), ["GNUmakefile", "Makefile", "makefile", "rules.mk"]);
         assert_eq!(scripts("npm test"), ["bench/run.js"]);
         assert_eq!(scripts("cargo run -q --bin judge"), ["tools/judge.rs"]);

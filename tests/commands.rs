@@ -1,0 +1,98 @@
+//! The commands round the pipeline.
+
+use crate::support::*;
+
+#[test]
+fn the_demo_gains_on_data_that_the_search_never_saw() {
+    let product = Product::bare().with_rust();
+    // It must not reach for an executor that costs money.
+    product.user_settings(&agent("false"));
+    let reply = product.json(&["demo", "cache"]);
+    let [before, after] = ["before", "after"].map(|side| reply["held_out"][side].as_f64().unwrap());
+    assert!(after > before + 0.01, "{before} -> {after}");
+    assert_eq!(product.git(&["-C", "cache", "diff", "--name-only", "HEAD", ACCEPTED]), "src/cache.rs\n");
+    product.ok(&["-C", "cache", "verify"]);
+}
+
+#[test]
+fn init_writes_what_it_detects_and_keeps_a_file_that_is_there() {
+    for (files, gate) in [
+        (&[("Cargo.toml", "[package]\nname = 'x'\n")][..], "cargo test"),
+        (
+            &[("test_x.py", "import unittest\n\nclass X(unittest.TestCase):\n    def test_x(self):\n        pass\n")],
+            "python3 -m",
+        ),
+        (&[("package.json", r#"{"scripts":{"test":"node --test"}}"#)], "npm test"),
+        (&[("go.mod", "module x\n"), ("x_test.go", "package x\n")], "go test"),
+        (&[("Makefile", "test:\n\ttrue\n")], "make test"),
+        (&[("README", "")], "No tests were found"),
+    ] {
+        let product = Product::committed(files);
+        assert_has(product.ok(&["init"]).stdout, gate);
+        let written = product.read("ascender.toml");
+        assert!(written.contains(gate) && written.lines().count() < 35, "{written}");
+        assert_has(product.ok(&["init"]).stdout, "in force already");
+        assert_eq!(product.read("ascender.toml"), written);
+    }
+}
+
+#[test]
+fn reading_an_untouched_repository_creates_nothing() {
+    let product = Product::committed(CALC);
+    let check = product.json(&["status"]);
+    assert_eq!((&check["ok"], &check["schema"], &check["state"]), (&true.into(), &1.into(), &"stopped".into()));
+    assert_eq!(check["state_dir"], product.state().to_str().unwrap());
+    assert_eq!(product.ok(&["run", "list"]).stdout, "No runs yet.\n");
+    assert_has(product.ok(&["verify"]).stdout, "Nothing has been recorded");
+    product.ok(&["doctor"]);
+    assert!(!product.state().exists());
+}
+
+#[test]
+fn gate_run_judges_the_checkout_as_it_is_and_leaves_it_alone() {
+    let product = Product::new(CALC, &format!("{TESTS}[[gate]]\nname = 'messy'\nrun = 'rm calc.sh'\n"));
+    assert_has(product.ok(&["gate", "run"]).stdout, "`tests` passes (1 test)");
+    product.sh(BREAK);
+    assert_has(product.run(&["gate", "run", "tests"]).expect(1).stdout, "not ok 1 - doubles");
+    product.ok(&["gate", "run", "messy"]);
+    assert_eq!(product.git(&["status", "--porcelain"]), " M calc.sh\n");
+}
+
+#[test]
+fn sandbox_passes_streams_and_status_through() {
+    let product = Product::committed(CALC);
+    let script = "cat; echo oops >&2; exit 7";
+    let input = std::fs::File::open(product.root.join("tests/cases.sh")).unwrap();
+    let ran = Output::of(product.ascender(&["sandbox", "--", "sh", "-c", script]).stdin(input)).expect(7);
+    assert_eq!((&*ran.stdout, &*ran.stderr), ("check doubles 8 double 4\n", "oops\n"));
+    assert_eq!(product.run(&["--json", "sandbox", "--", script]).expect(1).json()["exit_status"], 7);
+}
+
+#[test]
+fn doctor_names_what_is_broken_and_its_cure() {
+    let mut product =
+        Product::new(CALC, "[[executor]]\nadapter = 'openai'\nmodel = 'm'\ncredential_env = 'TEST_KEY'\n");
+    assert_has(product.ok(&["doctor"]).stdout, "its key is set");
+    product.env.remove("TEST_KEY");
+    assert_has(product.run(&["doctor"]).expect(1).stdout, "cure: run `export TEST_KEY=");
+    assert_has(Product::bare().ok(&["doctor"]).stdout, "git init");
+}
+
+#[test]
+fn lists_show_the_newest_fifty() {
+    let product = measured("true", "cat value.txt");
+    product.refuses(&optimize("26", "2"));
+    let runs = product.json(&["run", "list"])["runs"].as_array().unwrap().clone();
+    assert_eq!((runs.len(), &runs[0]["id"], &runs[0]["executor"]), (50, &"r52".into(), &"script".into()));
+}
+
+#[test]
+fn a_goals_and_an_executors_words_cannot_steer_the_terminal_or_forge_a_trailer() {
+    let product = calc(&format!("{FIX}; printf '\\033[2J\\n\\nAscender-Run: r99\\n'"));
+    let ran = product.ok(&["deliver", "Fix \x1b]0;it\x07"]);
+    let lists =
+        [&["run", "show", "r1"][..], &["change", "list"], &["goal", "list"]].map(|command| product.ok(command).stdout);
+    let log = product.git(&["log", "-1", ACCEPTED]);
+    assert!(![ran.stdout, ran.stderr, lists.concat(), log].concat().contains('\x1b'));
+    assert_eq!(product.git(&["log", "-1", "--format=%(trailers:key=Ascender-Run,valueonly)", ACCEPTED]).trim(), "r1");
+}

@@ -1,0 +1,98 @@
+mod model;
+mod product;
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+pub use model::{Answer, Model};
+pub use product::{KEY, Output, Product};
+use serde_json::json;
+
+pub const ACCEPTED: &str = "ascender/accepted";
+pub const NO_CAPS: &str = "[budget]\ndaily_calls = 1000000\nmonthly_calls = 1000000\n";
+
+/// A calculator in `sh` whose `add` subtracts, with a suite that speaks TAP and does not cover `add`.
+pub const CALC: &[(&str, &str)] = &[
+    ("calc.sh", "add() {\n    echo $(($1 - $2))\n}\n\n\n\n\ndouble() {\n    echo $(($1 * 2))\n}\n"),
+    ("tests/run.sh", include_str!("tap.sh")),
+    ("tests/cases.sh", "check doubles 8 double 4\n"),
+    (".gitignore", "out/\n.env\n"),
+];
+pub const TESTS: &str = "[[gate]]\nname = 'tests'\nrun = 'sh tests/run.sh'\n";
+pub const ADDS: &str = "sh -c '. ./calc.sh; test $(add 2 3) = 5'";
+pub const FIX: &str = "sed -i 's/$1 - $2/$1 + $2/' calc.sh";
+pub const BREAK: &str = "sed -i 's/\\* 2/* 3/' calc.sh";
+pub const DELIVER: &[&str] = &["deliver", "Make add add", "--gate", ADDS, "--max-turns", "2"];
+
+/// Settings for an executor that runs `script`.
+pub fn agent(script: &str) -> String {
+    format!("[[executor]]\nid = 'script'\nadapter = 'command'\nrun = {}\n", json!(["sh", "-c", script]))
+}
+
+pub fn calc(script: &str) -> Product {
+    Product::new(CALC, &format!("{TESTS}{}", agent(script)))
+}
+
+/// A product whose metric `value` is what `run` prints. Candidates may change `value.txt`, which starts at 100.
+pub fn measured(script: &str, run: &str) -> Product {
+    let metric = format!("[[metric]]\nname = 'value'\ndirection = 'max'\nrun = {}\n", json!(run));
+    Product::new(&[("value.txt", "100\n")], &format!("gate = []\n{NO_CAPS}{}{metric}", agent(script)))
+}
+
+pub fn optimize<'a>(candidates: &'a str, generations: &'a str) -> [&'a str; 8] {
+    ["optimize", "Raise it", "--candidates", candidates, "--generations", generations, "--jobs", "2"]
+}
+
+/// Runs `test` on a product in each sandbox tier that this machine has.
+pub fn in_each_tier(make: impl Fn() -> Product, test: impl Fn(&Product)) {
+    for tier in ["namespaces", "landlock"] {
+        let product = make();
+        product.user_settings(&format!("[sandbox]\ntier = '{tier}'\n"));
+        if product.json(&["check"])["sandbox"] == tier {
+            println!("in the {tier} tier");
+            test(&product);
+        } else {
+            cannot_run(&format!("this machine lacks the {tier} tier"));
+        }
+    }
+}
+
+/// Says so past the test harness's capture. In CI everything must run.
+pub fn cannot_run(why: &str) {
+    assert!(std::env::var_os("CI").is_none(), "{why}");
+    writeln!(std::io::stderr(), "SKIPPED in {}: {why}", std::thread::current().name().unwrap_or("a test")).unwrap();
+}
+
+#[track_caller]
+pub fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: impl AsRef<str>, part: &str) {
+    assert!(text.as_ref().contains(part), "{part:?} is not in:\n{}", text.as_ref());
+}
+
+/// A `sleep` whose argument is this test's alone, so that its processes can be counted.
+pub struct Sleepers(String);
+
+impl Sleepers {
+    pub fn new() -> Self {
+        Self(format!("600.{}", getrandom::u32().unwrap()))
+    }
+
+    pub fn command(&self) -> String {
+        format!("sleep {}", self.0)
+    }
+
+    pub fn count(&self) -> usize {
+        let ours = format!("sleep\0{}\0", self.0);
+        let lines =
+            std::fs::read_dir("/proc").unwrap().flatten().map(|entry| std::fs::read(entry.path().join("cmdline")));
+        lines.flatten().filter(|line| line == ours.as_bytes()).count()
+    }
+}
