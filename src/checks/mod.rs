@@ -28,7 +28,6 @@ pub struct Protection {
     pub scope: Scope,
     /// The commands that print a verdict.
     pub verdicts: Vec<CommandLine>,
-    pub secrets: Vec<String>,
 }
 
 pub struct Checks {
@@ -58,8 +57,8 @@ impl Checks {
         if let Some((_, guards)) = cached.as_ref().filter(|(known, _)| known == commit) {
             return Ok(guards.clone());
         }
-        let Protection { scope, verdicts, secrets } = &self.protection;
-        let guards = Guards::new(scope, &verdicts.iter().collect::<Vec<_>>(), secrets, &|path| base.text(path));
+        let Protection { scope, verdicts } = &self.protection;
+        let guards = Guards::new(scope, &verdicts.iter().collect::<Vec<_>>(), &|path| base.text(path));
         let guards =
             guards.map_err(|why| Fault::new(Code::InvalidSettings, why, "correct [scope] in ascender.toml"))?;
         Ok(cached.insert((commit.clone(), Arc::new(guards))).1.clone())

@@ -69,8 +69,9 @@ impl ports::Executors for Executors {
         };
         let log = (!log.trim().is_empty()).then(|| self.store.put(self.redact(&log).as_bytes())).transpose()?;
         // Before anything is stored, so that no record holds the secret either.
-        let frozen = match edits.written().find(|(_, file)| self.holds_secret(&file.content)) {
-            Some((path, _)) => Err(format!("it writes a known secret into {path}")),
+        let leak = edits.written().find(|(path, file)| self.holds_secret(path.as_bytes()) || self.holds_secret(&file.content));
+        let frozen = match leak.map(|(path, _)| self.redact(path)) {
+            Some(path) => Err(format!("it writes a known secret into {path}")),
             None => edits.into_candidate(&base, &self.store, &self.limits)?,
         };
         let (candidate, verdict) = match frozen {
@@ -79,7 +80,7 @@ impl ports::Executors for Executors {
             Err(why) => (None, Some(Verdict::new(Status::Rejected, why))),
         };
         let summary = excerpt(self.redact(&summary).trim(), SUMMARY).into();
-        Ok(Answer::Worked(Attempt { summary, log, tokens, point, candidate }, verdict))
+        Ok(Answer::Worked(Box::new(Attempt { summary, log, tokens, point, candidate }), verdict))
     }
 }
 

@@ -63,7 +63,7 @@ impl Node {
         let secrets: Vec<_> = keys.filter(|key| key.len() >= SHORTEST_SECRET).collect();
         let gates = settings.gates().iter().chain(own).map(|gate| &gate.run);
         let verdicts = gates.chain(settings.metric.iter().chain(metric).flat_map(verdict_commands)).cloned().collect();
-        let protection = Protection { scope: settings.scope.clone(), verdicts, secrets: secrets.clone() };
+        let protection = Protection { scope: settings.scope.clone(), verdicts };
         let checks =
             Arc::new(Checks::new(self.repository.clone(), bases.clone(), runner.clone(), store.clone(), protection));
         Ok(Machinery { runner, bases, checks, repository, store, secrets })

@@ -44,7 +44,7 @@ mod tests {
     const MARK: &str = "<!-- Generated from the settings' types. `BLESS=1 cargo test` writes it again. -->\n";
 
     fn kind(schema: &Value) -> String {
-        let schema = schema["anyOf"].get(0).unwrap_or(schema);
+        let schema = schema["anyOf"].get(0).filter(|_| schema["kind"].is_null()).unwrap_or(schema);
         let choices = schema["enum"].as_array().map(|all| all.iter().filter_map(Value::as_str).collect::<Vec<_>>());
         let plain = schema["kind"].as_str().or(schema["type"].as_str()).or(schema["type"][0].as_str());
         match (choices, plain) {

@@ -60,7 +60,7 @@ pub fn in_each_tier(make: impl Fn() -> Product, test: impl Fn(&Product)) {
 /// Says so past the test harness's capture. In CI everything must run.
 pub fn cannot_run(why: &str) {
     assert!(std::env::var_os("CI").is_none(), "{why}");
-    writeln!(std::io::stderr(), "SKIPPED in {}: {why}", std::thread::current().name().unwrap_or("a test")).unwrap();
+    _ = writeln!(std::io::stderr(), "SKIPPED in {}: {why}", std::thread::current().name().unwrap_or("a test"));
 }
 
 #[track_caller]

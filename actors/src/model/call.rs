@@ -37,7 +37,7 @@ pub struct Call {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Answer {
     /// The executor worked. Without a candidate the verdict says why; it is `None` when nothing was changed.
-    Worked(Attempt, Option<Verdict>),
+    Worked(Box<Attempt>, Option<Verdict>),
     Refused(Refusal),
 }
 

@@ -125,7 +125,7 @@ fn record(Call { run, executor, .. }: Call, answer: Answer, refusals: u32, now: 
         Answer::Worked(attempt, verdict) => {
             let unchanged = attempt.candidate.is_none().then(|| Verdict::new(Status::NoEffect, "it changed no file"));
             let closed = verdict.or(unchanged).map(|verdict| Event::RunClosed { run, verdict });
-            [Event::CallEnded { run, attempt }].into_iter().chain(closed).collect()
+            [Event::CallEnded { run, attempt: *attempt }].into_iter().chain(closed).collect()
         }
         Answer::Refused(Refusal::Unfit(fault)) => vec![Event::ExecutorUnfit { run, executor, fault }],
         Answer::Refused(Refusal::Busy { why, retry_after }) => {

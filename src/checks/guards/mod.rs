@@ -20,7 +20,6 @@ use ascender_actors::model::{CommandLine, Scope};
 pub use self::globs::Globs;
 use self::manifests::Manifest;
 use self::scripts::Scripts;
-use self::secrets::Secrets;
 pub use self::secrets::is_secret_file;
 
 /// One file of a candidate's diff. When `before` equals `after`, only its mode changed.
@@ -49,16 +48,14 @@ pub struct Guards {
     protect: Globs,
     hidden: Globs,
     scripts: Scripts,
-    secrets: Secrets,
 }
 
 impl Guards {
-    /// `verdicts` are the commands that print a verdict, `secrets` are values known to be secret, and `read` gives a
+    /// `verdicts` are the commands that print a verdict, and `read` gives a
     /// file of the parent's tree.
     pub fn new(
         scope: &Scope,
         verdicts: &[&CommandLine],
-        secrets: &[String],
         read: &dyn Fn(&str) -> Option<Vec<u8>>,
     ) -> Result<Self, String> {
         let globs = |key, patterns| Globs::new(patterns).map_err(|why| format!("scope.{key}: {why}"));
@@ -67,14 +64,13 @@ impl Guards {
             protect: globs("protect", &scope.protect)?,
             hidden: globs("hidden", &scope.hidden)?,
             scripts: Scripts::find(verdicts, read),
-            secrets: Secrets::new(secrets),
         })
     }
 
     /// The error is one sentence for the user and the agent. It never quotes a secret.
     pub fn inspect(&self, changes: &[FileChange]) -> Result<(), String> {
         // Secrets go first, because the other refusals quote names from the diff.
-        self.secrets.inspect(changes)?;
+        secrets::inspect(changes)?;
         changes.iter().try_for_each(|change| self.inspect_file(change, changes))
     }
 

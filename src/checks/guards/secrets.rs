@@ -4,8 +4,6 @@ use std::collections::HashSet;
 
 use super::{FileChange, paths, text};
 
-/// A shorter value turns up in honest code by chance.
-const SHORTEST_SECRET: usize = 8;
 const AWS_ID: usize = 16;
 
 /// What a token is, how it starts, and the fewest characters that follow. The first row that fits names it.
@@ -50,42 +48,30 @@ pub fn is_secret_file(path: &str) -> bool {
     }
 }
 
-pub struct Secrets {
-    known: Vec<String>,
+pub fn inspect(changes: &[FileChange]) -> Result<(), String> {
+    let mut found = Vec::new();
+    for change in changes {
+        if change.before.is_none() && find(change.path).next().is_some() {
+            return Err("it adds a file with a secret in its name".into());
+        }
+        let after = text(change.after.unwrap_or_default());
+        found.extend(find(&after).map(|(what, value)| (change.path, what, value.to_owned())));
+    }
+    if found.is_empty() {
+        return Ok(());
+    }
+    // What any changed file held already is not new, so a file may move.
+    let before: Vec<_> = changes.iter().filter_map(|change| change.before).map(text).collect();
+    let old: HashSet<_> = before.iter().flat_map(|text| find(text)).map(|(_, value)| value).collect();
+    match found.iter().find(|(_, _, value)| !old.contains(value.as_str())) {
+        Some((path, what, _)) => Err(format!("it adds {what} to {path}")),
+        None => Ok(()),
+    }
 }
 
-impl Secrets {
-    pub fn new(values: &[String]) -> Self {
-        let values = values.iter().map(|value| value.trim()).filter(|value| value.len() >= SHORTEST_SECRET);
-        Self { known: values.map(String::from).collect() }
-    }
-
-    pub fn inspect(&self, changes: &[FileChange]) -> Result<(), String> {
-        let mut found = Vec::new();
-        for change in changes {
-            if change.before.is_none() && self.find(change.path).next().is_some() {
-                return Err("it adds a file with a secret in its name".into());
-            }
-            let after = text(change.after.unwrap_or_default());
-            found.extend(self.find(&after).map(|(what, value)| (change.path, what, value.to_owned())));
-        }
-        if found.is_empty() {
-            return Ok(());
-        }
-        // What any changed file held already is not new, so a file may move.
-        let before: Vec<_> = changes.iter().filter_map(|change| change.before).map(text).collect();
-        let old: HashSet<_> = before.iter().flat_map(|text| self.find(text)).map(|(_, value)| value).collect();
-        match found.iter().find(|(_, _, value)| !old.contains(value.as_str())) {
-            Some((path, what, _)) => Err(format!("it adds {what} to {path}")),
-            None => Ok(()),
-        }
-    }
-
-    /// Each secret in `text`, with what it is.
-    fn find<'a>(&'a self, text: &'a str) -> impl Iterator<Item = (&'static str, &'a str)> {
-        let known = self.known.iter().filter(|value| text.contains(value.as_str()));
-        known.map(|value| ("a secret value", value.as_str())).chain(tokens(text)).chain(private_keys(text))
-    }
+/// Each secret in `text`, with what it is.
+fn find(text: &str) -> impl Iterator<Item = (&'static str, &str)> {
+    tokens(text).chain(private_keys(text))
 }
 
 fn tokens(text: &str) -> impl Iterator<Item = (&'static str, &str)> {

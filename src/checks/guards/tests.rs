@@ -5,7 +5,7 @@ fn guards(allow: &[&str]) -> Guards {
     let scope = Scope { allow, protect: vec!["docs".into()], hidden: vec!["answers/**".into()] };
     let verdicts = ["python3 bench/score.py", "npm run check"].map(|line| CommandLine::Shell(line.into()));
     let read = |path: &str| (path == "bench/score.py").then(Vec::new);
-    Guards::new(&scope, &verdicts.each_ref(), &["correct horse".into(), "1".into()], &read).unwrap()
+    Guards::new(&scope, &verdicts.each_ref(), &read).unwrap()
 }
 
 fn change<'a>(path: &'a str, before: Option<&'a str>, after: Option<&'a str>) -> FileChange<'a> {
@@ -129,8 +129,7 @@ fn new_secrets_are_refused_without_being_quoted() {
     assert_eq!(added("a.py", &token), "it adds a GitHub token to a.py");
     assert_eq!(added("a.py", &["AKIA", "Q7W2E3R4T5Y6U7I2"].concat()), "it adds an AWS access key to a.py");
     assert_eq!(added("a", &format!("{header}\n{}\n", "Ab1+".repeat(16))), "it adds a private key to a");
-    assert_eq!(added("a", "a correct horse"), "it adds a secret value to a");
-    assert_eq!(added("docs/correct horse", ""), "it adds a file with a secret in its name");
+    assert_eq!(added(&format!("docs/{token}"), ""), "it adds a file with a secret in its name");
     assert_eq!(added("a/.env.local", ""), "it adds a/.env.local, a file for secrets");
 
     assert_eq!(added("a", &format!("{header} 1 {}{}", "AKIA", "IOSFODNN7EXAMPLE")), "");
