@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -9,7 +10,7 @@ use std::path::Path;
 use std::process::{self, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use ascender_actors::model::{Doing, Fault, Result};
+use ascender_actors::model::{Doing, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags, openat2, unlinkat};
 use rustix::io::retry_on_intr;
@@ -29,6 +30,11 @@ const PAUSES: (Duration, Duration) = (Duration::from_millis(20), Duration::from_
 
 /// What a tier does in the helper, once it has set itself up.
 pub trait Warden {
+    /// The door's listener, if the command has a network of its own.
+    fn take_door(&mut self) -> Option<TcpListener> {
+        None
+    }
+
     /// Runs in the command's process, before `exec`. It may return a descriptor for [`Warden::attend`].
     fn confine(&self, plan: &Plan) -> Result<Option<OwnedFd>>;
 
@@ -60,8 +66,8 @@ fn serve() -> io::Result<()> {
 
     let supervisor = Supervisor { plan: &plan, control: &control, child_ended: child_ended.into() };
     let outcome = match &plan.walls {
-        Walls::Namespaces(mounts) => namespaces::set_up(&plan, mounts).and_then(|tier| supervisor.run(&tier, stdin)),
-        Walls::Landlock => slots::set_up().and_then(|tier| supervisor.run(&tier, stdin)),
+        Walls::Namespaces(mounts) => supervisor.run(namespaces::set_up(&plan, mounts), stdin),
+        Walls::Landlock => supervisor.run(slots::set_up(), stdin),
     };
     let collected = plan.collect.as_ref().and_then(|file| collect(file, plan.limits.output).ok());
     let mut reply = serde_json::to_vec(&outcome.map(|report| Report { collected: collected.is_some(), ..report }))?;
@@ -77,8 +83,13 @@ struct Supervisor<'a> {
 }
 
 impl Supervisor<'_> {
-    fn run(&self, warden: &impl Warden, stdin: Option<OwnedFd>) -> Result<Report> {
+    fn run(&self, mut warden: Result<impl Warden>, stdin: Option<OwnedFd>) -> Result<Report> {
         let plan = self.plan;
+        if plan.door.is_some() {
+            // The owner waits for this message even if the walls could not be built.
+            self.hand_over(warden.as_mut().ok().and_then(Warden::take_door)).doing("open the door")?;
+        }
+        let warden = &warden?;
         if let Some(file) = &plan.collect {
             // Usually there is none.
             let _ = discard(file);
@@ -112,6 +123,11 @@ impl Supervisor<'_> {
         Ok(Report { exit, elapsed, peak_memory, collected: false })
     }
 
+    fn hand_over(&self, door: Option<TcpListener>) -> io::Result<()> {
+        send_descriptor(self.control, door.as_ref().map(AsFd::as_fd))?;
+        door.map_or(Ok(()), |_| receive_descriptor(self.control).map(drop))
+    }
+
     fn watch(&self, warden: &impl Warden, family: &mut Family, command: Pid, started: Instant) -> Result<Exit> {
         let mut next_count = PAUSES.0;
         loop {
@@ -121,7 +137,7 @@ impl Supervisor<'_> {
             retry_on_intr(|| poll(&mut polled, Some(&pause))).doing("wait for the command")?;
             let [owner_left, child_ended] = polled.map(|fd| !fd.revents().is_empty());
             if owner_left {
-                return Err(Fault::interrupted());
+                return Ok(Exit::Stopped);
             }
             if child_ended {
                 (&self.child_ended).read(&mut [0; 128]).doing("wait for the command")?;

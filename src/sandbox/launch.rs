@@ -1,7 +1,7 @@
 //! The owner's side of one command: start the helper, gather the output, hear the report.
 //!
-//! The helper's stdin is a socket to the owner. When the owner's end closes, by cancellation or by its death, the
-//! helper kills the command. Unlike a parent-death signal, that does not depend on which thread started it.
+//! The helper's stdin is a socket to the owner. When the owner's end closes, by a stop, cancellation or its death,
+//! the helper kills the command. Unlike a parent-death signal, that does not depend on which thread started it.
 
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Read, Seek, Write};
@@ -11,6 +11,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use ascender_actors::model::{Code, Doing, Fault, Result};
 use rustix::event::{PollFd, PollFlags, poll};
@@ -23,14 +24,21 @@ use rustix::net::{
 
 use super::capture::Capture;
 use super::plan::{Plan, Report};
-use super::{Cancel, Finished, Streams, TRIAL_LIMITS, helper};
+use super::{Cancel, Door, Exit, Finished, Grants, Streams, TRIAL_LIMITS, helper};
 
 /// Enough to empty the largest pipe, and an end even if a writer has outlived a killed helper.
 const LAST_READS: usize = 64;
 
-pub fn run(plan: &Plan, streams: Streams, cancel: &Cancel) -> Result<Finished> {
+pub fn run(plan: &Plan, streams: Streams, grants: &Grants, cancel: &Cancel) -> Result<Finished> {
     if cancel.is_cancelled() {
         return Err(Fault::interrupted());
+    }
+    if grants.stop.is_some_and(Cancel::is_cancelled) {
+        let (stdout, stderr, elapsed) = (Vec::new(), Vec::new(), Duration::ZERO);
+        return Ok(Finished { exit: Exit::Stopped, stdout, stderr, elapsed, peak_memory: 0, collected: None });
+    }
+    if plan.online && plan.door.is_some() {
+        return Err(broken("a command with the host's network cannot have a door".into()));
     }
     let stdin = match streams {
         Streams::Captured([]) => None,
@@ -39,7 +47,9 @@ pub fn run(plan: &Plan, streams: Streams, cancel: &Cancel) -> Result<Finished> {
     };
     let (control, theirs) = UnixStream::pair().doing("start the sandbox")?;
     let mut child = spawn(theirs, plan.interactive).doing("start the sandbox")?;
-    let heard = send_plan(&control, plan, stdin).and_then(|()| listen(&control, &mut child, plan, cancel));
+    let heard = send_plan(&control, plan, stdin)
+        .and_then(|()| grants.door.map_or(Ok(()), |door| open_door(&control, door)))
+        .and_then(|()| listen(&control, &mut child, plan, grants, cancel));
     // Whatever went wrong, this ends the command.
     let _ = control.shutdown(Shutdown::Both);
     let status = child.wait().doing("wait for the sandbox")?;
@@ -62,7 +72,8 @@ pub fn run(plan: &Plan, streams: Streams, cancel: &Cancel) -> Result<Finished> {
 
 /// Runs a trial, whose outcome must not depend on the owner's limits.
 pub fn try_out(plan: Plan) -> Result<Finished> {
-    run(&Plan { limits: TRIAL_LIMITS, ..plan }, Streams::Captured(&[]), &Cancel::new().doing("start a trial")?)
+    let cancel = Cancel::new().doing("start a trial")?;
+    run(&Plan { limits: TRIAL_LIMITS, ..plan }, Streams::Captured(&[]), &Grants::default(), &cancel)
 }
 
 fn broken(message: String) -> Fault {
@@ -94,36 +105,61 @@ fn send_plan(mut control: &UnixStream, plan: &Plan, stdin: Option<OwnedFd>) -> i
     control.write_all(&line)
 }
 
+/// Takes the listener that the helper has made, if it has, and lets the command start.
+fn open_door(control: &UnixStream, door: &Door) -> io::Result<()> {
+    if let Some(listener) = receive_descriptor(control)? {
+        door.serve(listener.into());
+        send_descriptor(control, None)?;
+    }
+    Ok(())
+}
+
 /// Reads the reply, stdout and stderr until the helper hangs up, or until cancellation.
-fn listen(control: &UnixStream, child: &mut Child, plan: &Plan, cancel: &Cancel) -> io::Result<[Vec<u8>; 3]> {
-    let stream = |source: Option<OwnedFd>, limit| (source.map(File::from), Capture::new(limit));
+fn listen(
+    control: &UnixStream,
+    child: &mut Child,
+    plan: &Plan,
+    grants: &Grants,
+    cancel: &Cancel,
+) -> io::Result<[Vec<u8>; 3]> {
+    let stream = |source: Option<OwnedFd>, limit, tap| (source.map(File::from), Capture::new(limit), tap);
     let mut streams = [
-        stream(Some(control.try_clone()?.into()), usize::MAX),
-        stream(child.stdout.take().map(Into::into), plan.limits.output),
-        stream(child.stderr.take().map(Into::into), plan.limits.output),
+        stream(Some(control.try_clone()?.into()), usize::MAX, None),
+        stream(child.stdout.take().map(Into::into), plan.limits.output, grants.tap),
+        stream(child.stderr.take().map(Into::into), plan.limits.output, None),
     ];
     let mut buffer = vec![0; 1 << 16];
     let mut last_reads = LAST_READS;
+    let mut stop = grants.stop;
     while !cancel.is_cancelled() && last_reads > 0 {
+        if stop.take_if(|stop| stop.is_cancelled()).is_some() {
+            control.shutdown(Shutdown::Write)?;
+        }
         // Once the helper has hung up, only what the pipes already hold is left to read.
         let timeout = streams[0].0.is_none().then(Default::default);
         last_reads -= usize::from(timeout.is_some());
-        let sources = streams.iter().filter_map(|(source, _)| source.as_ref().map(AsFd::as_fd));
-        let mut polled: Vec<_> =
-            sources.chain([cancel.bell()]).map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        let sources = streams.iter().filter_map(|(source, ..)| source.as_ref().map(AsFd::as_fd));
+        let mut polled: Vec<_> = sources
+            .chain([cancel.bell()])
+            .chain(stop.map(Cancel::bell))
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
+            .collect();
         if retry_on_intr(|| poll(&mut polled, timeout.as_ref()))? == 0 {
             break;
         }
         let ready: Vec<_> = polled.iter().map(|fd| !fd.revents().is_empty()).collect();
-        for ((source, capture), ready) in streams.iter_mut().filter(|(source, _)| source.is_some()).zip(ready) {
+        for ((source, capture, tap), ready) in streams.iter_mut().filter(|(source, ..)| source.is_some()).zip(ready) {
             match source.as_mut().filter(|_| ready).map(|file| file.read(&mut buffer)).transpose()? {
                 Some(0) => *source = None,
-                Some(length) => capture.push(&buffer[..length]),
+                Some(length) => {
+                    tap.inspect(|tap| tap(&buffer[..length]));
+                    capture.push(&buffer[..length]);
+                }
                 None => {}
             }
         }
     }
-    Ok(streams.map(|(_, capture)| capture.finish()))
+    Ok(streams.map(|(_, capture, _)| capture.finish()))
 }
 
 /// Sends one zero byte, with a descriptor if there is one.

@@ -8,6 +8,7 @@
 mod cancel;
 mod capture;
 mod cure;
+mod door;
 mod family;
 mod files;
 mod filter;
@@ -22,6 +23,7 @@ mod sys;
 mod toolchains;
 mod view;
 
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,6 +34,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::cancel::Cancel;
+pub use self::door::Door;
 pub use self::files::remove_tree;
 pub use self::helper::enter;
 use self::plan::Context;
@@ -107,6 +110,7 @@ fn try_out(tier: Tier, context: &Arc<Context>) -> Result<()> {
         timeout: Duration::from_secs(60),
         reach: Reach::Sealed,
         collect: None,
+        grants: Grants::default(),
     };
     let finished = match tier {
         Tier::Namespaces => namespaces::trial(context, &invocation),
@@ -160,6 +164,10 @@ pub trait Sandbox: Send + Sync {
 
     /// `layers` are given topmost first.
     fn workspace(&self, layers: &[PathBuf]) -> Result<Box<dyn Workspace>>;
+
+    /// `serve` gets each listener that belongs to the door, before a command that can reach it starts, and must return
+    /// at once. The first tier makes one for each command. The second makes one in all, which the host can reach too.
+    fn door(&self, serve: Box<dyn Fn(TcpListener) + Send + Sync>) -> Result<Door>;
 }
 
 /// Dropping it discards everything that its commands wrote.
@@ -196,7 +204,7 @@ pub enum Touch {
     Removed,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Invocation<'a> {
     pub argv: Vec<String>,
     /// Added to the sandbox's clean environment.
@@ -208,7 +216,25 @@ pub struct Invocation<'a> {
     /// returned in [`Finished::collected`]. `$TMPDIR/` at its start stands for the command's temporary folder.
     /// It must lie in that folder, the tree or HOME, and is cut off at the output limit.
     pub collect: Option<String>,
+    pub grants: Grants<'a>,
 }
+
+/// What one command gets beyond the policy. Its paths must exist, and lie outside the product and the private folders.
+#[derive(Clone, Default)]
+pub struct Grants<'a> {
+    /// The host's files or folders, read-only and executable at their own paths. Nothing beside them becomes visible.
+    pub read: Vec<PathBuf>,
+    /// The host's folders, writable at their own paths.
+    pub write: Vec<PathBuf>,
+    /// Only with [`Reach::Sealed`].
+    pub door: Option<&'a Door>,
+    /// Sees all captured stdout as it arrives, uncut.
+    pub tap: Option<Tap<'a>>,
+    /// Ends this one command with [`Exit::Stopped`] and the output so far. The workspace stays usable.
+    pub stop: Option<&'a Cancel>,
+}
+
+pub type Tap<'a> = &'a (dyn Fn(&[u8]) + Sync);
 
 #[derive(Debug, Clone, Copy)]
 pub enum Streams<'a> {
@@ -244,4 +270,6 @@ pub enum Exit {
     TimedOut,
     OutOfMemory,
     TooManyProcesses,
+    /// By [`Grants::stop`].
+    Stopped,
 }

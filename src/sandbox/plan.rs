@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::namespaces::Mounts;
 use super::scratch::Scratch;
 use super::view::{Access, View};
-use super::{Exit, Invocation, Limits, Policy, Reach, Streams};
+use super::{Door, Exit, Invocation, Limits, Policy, Reach, Streams};
 
 /// HOME as the first tier shows it, and as layers name it.
 pub const USUAL_HOME: &str = "/home/sandbox";
@@ -68,6 +68,7 @@ impl Context {
             access: view.access.clone(),
             walls,
             online: invocation.reach == Reach::Setup,
+            door: invocation.grants.door.map(Door::port),
             interactive,
             timeout: invocation.timeout,
             limits: self.policy.limits,
@@ -83,6 +84,8 @@ pub struct Plan {
     pub access: BTreeMap<PathBuf, Access>,
     pub walls: Walls,
     pub online: bool,
+    /// The port on 127.0.0.1 that leads to the owner.
+    pub door: Option<u16>,
     /// The command shares the caller's terminal and process group.
     pub interactive: bool,
     pub timeout: Duration,

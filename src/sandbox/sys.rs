@@ -144,6 +144,25 @@ pub fn receive_call(listener: BorrowedFd) -> io::Result<libc::seccomp_notif> {
     }
 }
 
+/// Puts `file` in place of the descriptor `number` of the process that made a referred call.
+pub fn replace_descriptor(
+    listener: BorrowedFd,
+    call: u64,
+    number: u32,
+    file: BorrowedFd,
+    close_on_exec: bool,
+) -> io::Result<()> {
+    let request = libc::seccomp_notif_addfd {
+        id: call,
+        flags: libc::SECCOMP_ADDFD_FLAG_SETFD as u32,
+        srcfd: file.as_raw_fd() as u32,
+        newfd: number,
+        newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+    };
+    // SAFETY: the request reads one `seccomp_notif_addfd`, and changes no descriptor of this process.
+    check(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) }).map(drop)
+}
+
 pub fn answer_call(listener: BorrowedFd, answer: libc::seccomp_notif_resp) -> io::Result<()> {
     // SAFETY: the request reads one `seccomp_notif_resp`.
     check(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) }).map(drop)

@@ -1,5 +1,6 @@
 //! What a command sees of the host: paths and variables. Each tier enforces the same view in its own way.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
@@ -11,7 +12,7 @@ use walkdir::WalkDir;
 
 use super::files::children;
 use super::toolchains::{self, CARGO_HOME, CREDENTIALS, OFFLINE, REGISTRY_FILES, SELECTORS, path_in, site_packages};
-use super::{Policy, Reach};
+use super::{Grants, Policy, Reach};
 
 const SYSTEM: [&str; 12] = [
     "/usr",
@@ -71,8 +72,7 @@ pub fn access_at(access: &BTreeMap<PathBuf, Access>, path: &Path) -> Access {
 
 impl View {
     pub fn survey(policy: &Policy, reach: Reach) -> Result<Self> {
-        let home = path_in("HOME").and_then(|home| home.canonicalize().ok());
-        let mut survey = Survey { view: Self::default(), policy, home, reach };
+        let mut survey = Survey::new(Self::default(), policy, reach);
         survey.system();
         survey.toolchains();
         survey.search_path();
@@ -85,6 +85,23 @@ impl View {
         }
         survey.owners_additions()?;
         Ok(survey.view)
+    }
+
+    /// Adds the paths that one command is granted.
+    pub fn widen<'a>(view: Cow<'a, Self>, policy: &Policy, grants: &Grants) -> Result<Cow<'a, Self>> {
+        if grants.read.is_empty() && grants.write.is_empty() {
+            return Ok(view);
+        }
+        let mut survey = Survey::new(view.into_owned(), policy, Reach::Sealed);
+        for (paths, access) in [(&grants.read, Access::Read), (&grants.write, Access::Write)] {
+            for path in paths {
+                survey.add(path, access).map_err(|(why, _)| {
+                    let message = format!("a command needs {}, {why}", path.display());
+                    Fault::new(Code::Usage, message, "keep it in a folder of its own, outside the repository")
+                })?;
+            }
+        }
+        Ok(Cow::Owned(survey.view))
     }
 
     /// Hides what only root may read among the system's settings, for a command that keeps root's user id.
@@ -118,7 +135,11 @@ struct Survey<'a> {
     reach: Reach,
 }
 
-impl Survey<'_> {
+impl<'a> Survey<'a> {
+    fn new(view: View, policy: &'a Policy, reach: Reach) -> Self {
+        Self { view, policy, home: path_in("HOME").and_then(|home| home.canonicalize().ok()), reach }
+    }
+
     fn set(&mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) {
         self.view.env.insert(name.into(), value.as_ref().to_string_lossy().into_owned());
     }
@@ -337,25 +358,34 @@ impl Survey<'_> {
     fn owners_additions(&mut self) -> Result<()> {
         let policy = self.policy;
         for path in &policy.read {
-            let refuse = |why: &str, hint: &str| {
+            self.add(path, Access::Read).map_err(|(why, hint)| {
                 Fault::new(Code::InvalidSettings, format!("`sandbox.read` names {}, {why}", path.display()), hint)
-            };
-            let real = self
-                .resolve(&policy.product.join(path))
-                .ok_or_else(|| refuse("which does not exist", "create it, or take it out of the setting"))?;
-            if self.is_private(&real) {
-                return Err(refuse("which is part of the repository", "move it outside, and leave a link to it"));
-            }
-            if REPLACED.iter().any(|replaced| Path::new(replaced).starts_with(&real)) {
-                return Err(refuse("where a sandbox has its own files", "name the folders in it that are needed"));
-            }
-            self.grant(&real, Access::Read);
+            })?;
         }
+        policy.env.iter().for_each(|name| self.pass(name));
+        Ok(())
+    }
+
+    /// Shows a path that was asked for by name. A refusal gives the reason and the cure.
+    fn add(&mut self, path: &Path, access: Access) -> Result<(), (&'static str, &'static str)> {
+        const NARROW: &str = "name the folders in it that are needed";
+        let real = self
+            .resolve(&self.policy.product.join(path))
+            .ok_or(("which does not exist", "create it, or take it out of the setting"))?;
+        if self.is_private(&real) {
+            return Err(("which is part of the repository", "move it outside, and leave a link to it"));
+        }
+        if REPLACED.iter().any(|replaced| Path::new(replaced).starts_with(&real)) {
+            return Err(("where a sandbox has its own files", NARROW));
+        }
+        if access == Access::Write && self.is_too_wide(&real) {
+            return Err(("which holds too much to be writable", NARROW));
+        }
+        self.grant(&real, access);
         self.hide_private();
         if let Some((cargo, _)) = self.view.cargo.clone() {
             self.view.hide(&cargo, Access::Private);
         }
-        policy.env.iter().for_each(|name| self.pass(name));
         Ok(())
     }
 }

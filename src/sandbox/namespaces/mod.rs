@@ -5,6 +5,7 @@ mod upper;
 mod warden;
 
 use std::collections::BTreeMap;
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
@@ -17,7 +18,7 @@ pub use self::warden::set_up;
 use super::files::{remove_tree, transfer, unlock};
 use super::plan::{Context, Places, Plan, USUAL_HOME, Walls};
 use super::view::View;
-use super::{Cancel, Finished, HOME, Invocation, Sandbox, TREE, Tier, Touched, Workspace, launch, layers};
+use super::{Cancel, Door, Finished, HOME, Invocation, Sandbox, TREE, Tier, Touched, Workspace, launch, layers};
 
 /// The command's user and group id, as it sees them.
 const INNER_ID: u32 = 1000;
@@ -58,6 +59,10 @@ impl Sandbox for Overlays {
     fn workspace(&self, layers: &[PathBuf]) -> Result<Box<dyn Workspace>> {
         Ok(Box::new(Overlay::new(&self.0, layers)?))
     }
+
+    fn door(&self, serve: Box<dyn Fn(TcpListener) + Send + Sync>) -> Result<Door> {
+        Ok(Door::private(serve))
+    }
 }
 
 struct Overlay {
@@ -89,6 +94,7 @@ impl Overlay {
         if geteuid().is_root() && !warden::is_machines_root() {
             view.to_mut().hide_roots_secrets();
         }
+        let view = View::widen(view, &self.context.policy, &invocation.grants)?;
         let tree = self.context.policy.product.clone();
         let places = Places { home: free_home(&view, &tree), tree, temp: "/tmp".into() };
         let mut files = accounts(&places.home);
@@ -101,7 +107,7 @@ impl Overlay {
 
 impl Workspace for Overlay {
     fn run(&mut self, invocation: &Invocation, cancel: &Cancel) -> Result<Finished> {
-        launch::run(&self.prepare(invocation)?, invocation.streams, cancel)
+        launch::run(&self.prepare(invocation)?, invocation.streams, &invocation.grants, cancel)
     }
 
     fn touched(&mut self, skip: &mut dyn FnMut(&Path, bool) -> bool) -> Result<Vec<Touched>> {

@@ -6,6 +6,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
@@ -20,7 +21,7 @@ use super::{INNER_ID, Mounts, root};
 use crate::sandbox::filter::{Arg, Filter, Verdict};
 use crate::sandbox::helper::{Warden, drop_privileges, limit_processes};
 use crate::sandbox::plan::Plan;
-use crate::sandbox::sys;
+use crate::sandbox::{door, sys};
 
 /// The host's id for a command that root runs: above the ranges given to accounts and containers.
 const STRANGER: u32 = 2_000_000_000;
@@ -29,6 +30,7 @@ const PIPE_FILE_SYSTEM: u32 = 0x5049_5045;
 
 pub struct Namespaces {
     as_stranger: bool,
+    door: Option<TcpListener>,
 }
 
 /// False for the root of a user namespace, who is an ordinary user to the kernel.
@@ -57,10 +59,15 @@ pub fn set_up(plan: &Plan, mounts: &Mounts) -> Result<Namespaces> {
     }
     rustix::system::sethostname(b"localhost").doing("set the host name")?;
     root::build(plan, mounts, owners.as_ref().map(AsFd::as_fd))?;
-    Ok(Namespaces { as_stranger })
+    let door = plan.door.map(door::listen).transpose().doing("open the door")?;
+    Ok(Namespaces { as_stranger, door })
 }
 
 impl Warden for Namespaces {
+    fn take_door(&mut self) -> Option<TcpListener> {
+        self.door.take()
+    }
+
     fn confine(&self, plan: &Plan) -> Result<Option<OwnedFd>> {
         if self.as_stranger {
             become_stranger().doing("leave root's user id")?;

@@ -7,17 +7,19 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_NOW, Uid, chmod, chownat, utimensat};
+use rustix::fs::{
+    AtFlags, CWD, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_NOW, Uid, chmod, chownat, fcntl_setfl, utimensat,
+};
 use rustix::io::Errno;
 use rustix::process::{Pid, geteuid};
 
 use super::sockets::Sockets;
-use crate::sandbox::family::{Descendants, Kin, is_descendant};
+use crate::sandbox::family::{Descendants, Kin, field, is_descendant};
 use crate::sandbox::filter::{Arg, Filter, Verdict};
 use crate::sandbox::sys;
 
@@ -121,7 +123,7 @@ pub struct Mediator {
     sockets: Sockets,
 }
 
-enum Answer {
+pub enum Answer {
     /// The supervisor has made the call.
     Done,
     /// The kernel may make it.
@@ -129,8 +131,8 @@ enum Answer {
 }
 
 impl Mediator {
-    pub fn new(writable: Vec<PathBuf>) -> io::Result<Self> {
-        Ok(Self { writable, sockets: Sockets::new()? })
+    pub fn new(writable: Vec<PathBuf>, sockets: Sockets) -> Self {
+        Self { writable, sockets }
     }
 
     /// Runs on its own thread, until the supervisor ends.
@@ -141,7 +143,8 @@ impl Mediator {
                 Err(error) if matches!(error.raw_os_error(), Some(libc::EINTR | libc::ENOENT)) => continue,
                 Err(_) => return,
             };
-            let caller = Caller { thread: call.pid, writable: &self.writable };
+            let caller =
+                Caller { thread: call.pid, call: call.id, listener: listener.as_fd(), writable: &self.writable };
             let (error, flags) = match decide(&caller, &mut self.sockets, call.data.nr.into(), call.data.args) {
                 Ok(Answer::Done) => (0, 0),
                 Ok(Answer::Proceed) => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
@@ -168,7 +171,7 @@ fn decide(caller: &Caller, sockets: &mut Sockets, call: i64, arguments: [u64; 6]
         libc::SYS_chown => set_owner(caller.path_at(WORKING_FOLDER, a, 0)?, b, c),
         #[cfg(target_arch = "x86_64")]
         libc::SYS_lchown => set_owner(caller.path_at(WORKING_FOLDER, a, libc::AT_SYMLINK_NOFOLLOW as u64)?, b, c),
-        libc::SYS_connect => sockets.connect(caller, a, b, c),
+        libc::SYS_connect => return sockets.connect(caller, a, b, c),
         libc::SYS_listen => sockets.listen(caller, a, b),
         libc::SYS_setpriority | libc::SYS_ioprio_set => return aim_at(b as i32),
         libc::SYS_fcntl => return aim_at(c as i32),
@@ -216,6 +219,8 @@ pub const WORKING_FOLDER: u64 = libc::AT_FDCWD as u64;
 /// The thread that made a call.
 pub struct Caller<'a> {
     pub thread: u32,
+    call: u64,
+    listener: BorrowedFd<'a>,
     writable: &'a [PathBuf],
 }
 
@@ -236,6 +241,15 @@ impl Caller<'_> {
 
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> io::Result<()> {
         self.memory()?.read_exact_at(buffer, address).map_err(|_| Errno::FAULT.into())
+    }
+
+    /// Puts `file` in place of one of the caller's descriptors, with the flags that that one has.
+    pub fn replace(&self, fd: u64, file: BorrowedFd) -> io::Result<()> {
+        let info = fs::read(format!("/proc/{}/fdinfo/{}", self.thread, fd as u32)).map_err(|_| Errno::BADF)?;
+        let octal: String = field(&info, "flags:").ok_or(Errno::BADF)?;
+        let flags = OFlags::from_bits_retain(u32::from_str_radix(&octal, 8).map_err(|_| Errno::BADF)?);
+        fcntl_setfl(file, flags & OFlags::NONBLOCK)?;
+        sys::replace_descriptor(self.listener, self.call, fd as u32, file, flags.contains(OFlags::CLOEXEC))
     }
 
     fn descriptor(&self, fd: u64) -> io::Result<Target> {

@@ -7,6 +7,8 @@ mod repair;
 mod sockets;
 mod warden;
 
+use std::borrow::Cow;
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
@@ -22,7 +24,7 @@ use super::files::{remove_tree, transfer, unlock};
 use super::plan::{Context, Places, Plan, USUAL_HOME, Walls};
 use super::toolchains::CARGO_HOME;
 use super::view::{Access, View};
-use super::{Cancel, Finished, HOME, Invocation, Reach, Sandbox, TREE, Tier, Touched, Workspace, launch, layers};
+use super::{Cancel, Door, Finished, HOME, Invocation, Reach, Sandbox, TREE, Tier, Touched, Workspace, launch, layers};
 
 pub struct Slots(Arc<Shared>);
 
@@ -83,6 +85,10 @@ impl Sandbox for Slots {
         slot.fill(&layers, &inward).doing(format_args!("copy the product to {}", folder.display()))?;
         Ok(Box::new(Lease { shared: self.0.clone(), slot: Some(slot), folder, inward }))
     }
+
+    fn door(&self, serve: Box<dyn Fn(TcpListener) + Send + Sync>) -> Result<Door> {
+        Door::shared(serve).doing("listen on the loopback interface")
+    }
 }
 
 struct Lease {
@@ -101,10 +107,11 @@ impl Lease {
 
     fn plan(&self, invocation: &Invocation, places: Places) -> Result<Plan> {
         let Shared { context, pool, sealed, editable } = &*self.shared;
-        let mut view = match invocation.reach {
+        let view = match invocation.reach {
             Reach::Sealed => sealed.clone(),
             Reach::Setup => adapt(context.view(Reach::Setup)?.into_owned(), pool)?,
         };
+        let mut view = View::widen(Cow::Owned(view), &context.policy, &invocation.grants)?.into_owned();
         let product = Rewrite::new([(context.policy.product.clone(), places.tree.clone())]);
         let inward = |text: &str| String::from_utf8_lossy(&product.apply(text.as_bytes())).into_owned();
         view.env.values_mut().for_each(|value| *value = inward(value));
@@ -126,7 +133,7 @@ impl Workspace for Lease {
         unlock(&tree);
         unlock(&home);
         let plan = self.plan(invocation, Places { tree, home, temp })?;
-        let finished = launch::run(&plan, invocation.streams, cancel);
+        let finished = launch::run(&plan, invocation.streams, &invocation.grants, cancel);
         let _ = remove_tree(&plan.places.temp);
         if finished.as_ref().is_err_and(|fault| fault.code == Code::Sandbox) {
             // A supervisor that was killed may have left processes. Their rights end with these folders.

@@ -1,8 +1,9 @@
 //! Gives a command that shares the host's network the effect of a loopback of its own: it can connect to the sockets
-//! on which it listens itself, and to no others. The supervisor makes both calls, on a copy of the caller's socket.
+//! on which it listens itself, to its door, and to no others. The supervisor makes both calls, on a copy of the caller's
+//! socket. Where it cannot have a copy, only the door is left: it connects a socket of its own and hands that over.
 
 use std::ffi::OsStr;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -15,11 +16,23 @@ use rustix::net::sockopt::{ipv6_v6only, socket_domain};
 use rustix::net::{AddressFamily, SocketAddrUnix, connect, getsockname, listen};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use super::mediator::{Caller, WORKING_FOLDER};
+use super::mediator::{Answer, Caller, WORKING_FOLDER};
 use crate::sandbox::family::field;
 use crate::sandbox::sys;
 
+/// How the supervisor connects for a command.
+#[derive(Clone, Copy)]
+pub enum Relay {
+    Borrowing,
+    /// With `guarded`, Landlock covers every kind of connection, so the kernel may decide those not for the door.
+    Replacing {
+        guarded: bool,
+    },
+}
+
 pub struct Sockets {
+    relay: Relay,
+    door: Option<SocketAddr>,
     /// Holds each listener without keeping it open, so it lists exactly those that still are.
     open: OwnedFd,
     /// By the number under which `open` lists them.
@@ -40,8 +53,9 @@ enum Address<'a> {
 }
 
 impl Sockets {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self { open: epoll::create(epoll::CreateFlags::CLOEXEC)?, listeners: Vec::new(), count: 0 })
+    pub fn new(relay: Relay, door: Option<u16>) -> io::Result<Self> {
+        let door = door.map(|port| (Ipv4Addr::LOCALHOST, port).into());
+        Ok(Self { relay, door, open: epoll::create(epoll::CreateFlags::CLOEXEC)?, listeners: Vec::new(), count: 0 })
     }
 
     pub fn listen(&mut self, caller: &Caller, fd: u64, backlog: u64) -> io::Result<()> {
@@ -71,14 +85,30 @@ impl Sockets {
         Ok(())
     }
 
-    pub fn connect(&mut self, caller: &Caller, fd: u64, address: u64, length: u64) -> io::Result<()> {
-        let socket = borrow(caller, fd)?;
+    pub fn connect(&mut self, caller: &Caller, fd: u64, address: u64, length: u64) -> io::Result<Answer> {
         let mut buffer = [0; size_of::<libc::sockaddr_storage>()];
         let bytes = buffer.get_mut(..length as u32 as usize).ok_or(Errno::INVAL)?;
         caller.read(address, bytes)?;
         let address = parse(bytes).ok_or(Errno::AFNOSUPPORT)?;
+        let door = self.door.filter(|&door| Listener::Tcp { address: door, takes_ipv4: true }.takes(&address));
+        match (self.relay, door) {
+            (Relay::Borrowing, _) => self.connect_borrowed(caller, fd, address, door.is_some())?,
+            (Relay::Replacing { .. }, Some(door)) => {
+                let stream = TcpStream::connect(door)?;
+                // The options that the caller has set are lost, and this is the one that HTTP clients count on.
+                stream.set_nodelay(true)?;
+                caller.replace(fd, stream.as_fd())?;
+            }
+            (Relay::Replacing { guarded: true }, None) => return Ok(Answer::Proceed),
+            (Relay::Replacing { guarded: false }, None) => return Err(Errno::ACCESS.into()),
+        }
+        Ok(Answer::Done)
+    }
+
+    fn connect_borrowed(&mut self, caller: &Caller, fd: u64, address: Address, is_door: bool) -> io::Result<()> {
+        let socket = borrow(caller, fd)?;
         self.forget_closed()?;
-        let is_own = self.listeners.iter().any(|(_, listener)| listener.takes(&address));
+        let is_own = is_door || self.listeners.iter().any(|(_, listener)| listener.takes(&address));
         Ok(match address {
             Address::Path(path) => {
                 let target = caller.open(WORKING_FOLDER, path, OFlags::empty())?;

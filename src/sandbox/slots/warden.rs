@@ -13,6 +13,7 @@ use landlock::{
 use rustix::process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
 
 use super::mediator::{self, Mediator};
+use super::sockets::{Relay, Sockets};
 use crate::sandbox::family::field;
 use crate::sandbox::filter::{Arg, Filter, Verdict};
 use crate::sandbox::helper::{Warden, drop_privileges, limit_processes};
@@ -62,20 +63,29 @@ impl Warden for Landlock {
         if let Some(running) = tasks_on_machine() {
             limit_processes(plan.limits.processes.saturating_add(running).saturating_mul(2))?;
         }
+        if plan.door.is_some() && !self.reads_memory {
+            return Err(no_door("kernel.yama.ptrace_scope is above 1"));
+        }
         match restrict(plan).map_err(io::Error::other).doing("apply Landlock's rules")? {
             RulesetStatus::NotEnforced => return Err(Fault::new(Code::Sandbox, "Landlock is not enforced", "")),
             RulesetStatus::FullyEnforced | RulesetStatus::PartiallyEnforced => {}
         }
         match self.filter(plan, true).install() {
             // A process has at most one supervisor, and inside another sandbox that place is taken.
-            Err(error) if error.raw_os_error() == Some(libc::EBUSY) => self.filter(plan, false).install(),
+            Err(error) if error.raw_os_error() == Some(libc::EBUSY) => match plan.door {
+                Some(_) => return Err(no_door("it runs inside another sandbox")),
+                None => self.filter(plan, false).install(),
+            },
             installed => installed,
         }
         .doing("install the seccomp filter")
     }
 
     fn attend(&self, plan: &Plan, listener: OwnedFd) -> Result<()> {
-        let mediator = Mediator::new(writable(plan).map(Path::to_owned).collect()).doing("supervise the command")?;
+        let replacing = Relay::Replacing { guarded: self.abi >= GUARDS_UNIX_SOCKETS };
+        let relay = if self.borrows_sockets { Relay::Borrowing } else { replacing };
+        let sockets = Sockets::new(relay, plan.door).doing("supervise the command")?;
+        let mediator = Mediator::new(writable(plan).map(Path::to_owned).collect(), sockets);
         thread::Builder::new().spawn(move || mediator.serve(&listener)).map(drop).doing("supervise the command")
     }
 }
@@ -97,6 +107,10 @@ impl Landlock {
         let relayed = supervised && self.borrows_sockets && !plan.online;
         if relayed {
             filter.always(&[libc::SYS_connect, libc::SYS_listen], Verdict::Refer);
+        } else if plan.door.is_some() {
+            filter.always(&[libc::SYS_connect], Verdict::Refer);
+            // Without a copy of the socket, the supervisor cannot keep a server from other machines.
+            filter.always(&[libc::SYS_listen], REFUSE);
         }
         if self.abi < GUARDS_UNIX_SOCKETS {
             // A datagram names its receiver without a `connect`.
@@ -106,10 +120,14 @@ impl Landlock {
         }
         filter.when(libc::SYS_socket, &[Arg::Is(0, libc::AF_NETLINK), Arg::IsNot(2, libc::NETLINK_ROUTE)], REFUSE);
         if !plan.online {
-            close_network(&mut filter, relayed);
+            close_network(&mut filter, relayed || plan.door.is_some());
         }
         filter
     }
+}
+
+fn no_door(why: &str) -> Fault {
+    Fault::new(Code::Sandbox, format!("the landlock tier cannot let an agent reach its provider: {why}"), "")
 }
 
 /// Leaves plain TCP if the supervisor makes each connection, and otherwise nothing.
