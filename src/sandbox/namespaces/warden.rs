@@ -14,7 +14,9 @@ use std::process;
 
 use ascender_actors::model::{Doing, Result};
 use rustix::fs::{Mode, fchmod, fstatfs, statvfs};
-use rustix::process::{DumpableBehavior, Gid, Uid, WaitOptions, getegid, geteuid, set_dumpable_behavior, waitpid};
+use rustix::process::{
+    DumpableBehavior, Gid, Pid, Uid, WaitOptions, getegid, geteuid, getpid, set_dumpable_behavior, waitpid,
+};
 use rustix::thread::{UnshareFlags, set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
 use super::{INNER_ID, Mounts, root};
@@ -41,19 +43,24 @@ pub fn is_machines_root() -> bool {
 /// Returns in the first process of the new namespaces. When that one ends, the kernel kills all the others.
 pub fn set_up(plan: &Plan, mounts: &Mounts) -> Result<Namespaces> {
     let as_stranger = is_machines_root();
-    let owners = if as_stranger {
-        Some(strangers_mapping().doing("create a user namespace")?)
-    } else {
+    if !as_stranger {
         enter_user_namespace()?;
-        None
-    };
+    }
     let mut namespaces = UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS;
     namespaces.set(UnshareFlags::NEWNET, !plan.online);
     sys::unshare(namespaces).doing("create namespaces")?;
+    let outer = getpid();
+    let line = as_stranger.then(UnixStream::pair).transpose().doing("create a user namespace")?;
     if let Some(first) = sys::fork().doing("enter the new namespaces")? {
+        // It takes a process to make a user namespace, and this one has nothing else to do.
+        if let Some((mut line, _)) = line {
+            let errno = sys::unshare(UnshareFlags::NEWUSER).err().and_then(|error| error.raw_os_error());
+            let _ = line.write_all(&[errno.unwrap_or(0) as u8]);
+        }
         let _ = waitpid(Some(first), WaitOptions::empty());
         process::exit(0);
     }
+    let owners = line.map(|ends| strangers_mapping(outer, ends)).transpose().doing("create a user namespace")?;
     if !plan.online {
         sys::raise_loopback().doing("bring up the loopback interface")?;
     }
@@ -111,15 +118,8 @@ fn become_stranger() -> io::Result<()> {
     Ok(set_dumpable_behavior(DumpableBehavior::Dumpable)?)
 }
 
-/// A user namespace in which root and the stranger have swapped ids. It takes a process to make one.
-fn strangers_mapping() -> io::Result<OwnedFd> {
-    let (mut ours, mut theirs) = UnixStream::pair()?;
-    let Some(child) = sys::fork()? else {
-        drop(ours);
-        let errno = sys::unshare(UnshareFlags::NEWUSER).err().and_then(|error| error.raw_os_error());
-        let _ = theirs.write_all(&[errno.unwrap_or(0) as u8]).and_then(|()| theirs.read(&mut [0]));
-        process::exit(0);
-    };
+/// Swaps the ids of root and the stranger in the user namespace that `maker` reports to have entered.
+fn strangers_mapping(maker: Pid, (theirs, mut ours): (UnixStream, UnixStream)) -> io::Result<OwnedFd> {
     drop(theirs);
     let mut errno = [0];
     ours.read_exact(&mut errno)?;
@@ -127,10 +127,7 @@ fn strangers_mapping() -> io::Result<OwnedFd> {
         return Err(io::Error::from_raw_os_error(errno[0].into()));
     }
     for (file, own) in [("uid_map", 0), ("gid_map", getegid().as_raw())] {
-        fs::write(format!("/proc/{child}/{file}"), format!("{own} {STRANGER} 1\n{STRANGER} {own} 1\n"))?;
+        fs::write(format!("/proc/{maker}/{file}"), format!("{own} {STRANGER} 1\n{STRANGER} {own} 1\n"))?;
     }
-    let namespace = File::open(format!("/proc/{child}/ns/user"))?;
-    drop(ours);
-    waitpid(Some(child), WaitOptions::empty())?;
-    Ok(namespace.into())
+    Ok(File::open(format!("/proc/{maker}/ns/user"))?.into())
 }
