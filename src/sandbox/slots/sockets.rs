@@ -1,5 +1,5 @@
-//! Gives a command that shares the host's network the effect of a loopback of its own: it can connect to the sockets
-//! on which it listens itself, to its door, and to no others. The supervisor makes both calls, on a copy of the caller's
+//! Gives a command that shares the host's network the effect of a loopback of its own: it can connect to the sockets on
+//! which it listens itself, to its door, and to no others. The supervisor makes both calls, on a copy of the caller's
 //! socket. Where it cannot have a copy, only the door is left: it connects a socket of its own and hands that over.
 
 use std::ffi::OsStr;
