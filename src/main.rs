@@ -7,6 +7,7 @@ mod checks;
 mod cli;
 mod executors;
 mod files;
+mod gateway;
 mod git;
 mod ledger;
 mod node;
@@ -16,6 +17,7 @@ mod settings;
 
 fn main() -> std::process::ExitCode {
     sandbox::enter();
+    executors::cli::login::enter();
     let _failpoints = fail::has_failpoints().then(fail::FailScenario::setup);
     cli::main()
 }

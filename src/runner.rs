@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use ascender_actors::model::{CommandLine, Doing, Fault, Result};
 use parking_lot::RwLock;
-use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
-use crate::sandbox::{Cancel, Exit, Finished, Invocation, Reach, Sandbox, Streams, Workspace};
+use crate::sandbox::{Cancel, Exit, Finished, Grants, Invocation, Reach, Sandbox, Streams, Workspace};
 
 pub struct Runner {
     sandbox: Box<dyn Sandbox>,
     cancel: Cancel,
-    cancelled: watch::Sender<bool>,
+    cancelled: CancellationToken,
     /// Shared by ordinary commands, and held alone by one that is being timed.
     machine: RwLock<()>,
 }
@@ -19,7 +19,7 @@ pub struct Runner {
 impl Runner {
     pub fn new(sandbox: Box<dyn Sandbox>) -> Result<Self> {
         let cancel = Cancel::new().doing("prepare for interruption")?;
-        Ok(Self { sandbox, cancel, cancelled: watch::Sender::new(false), machine: RwLock::default() })
+        Ok(Self { sandbox, cancel, cancelled: CancellationToken::new(), machine: RwLock::default() })
     }
 
     pub fn sandbox(&self) -> &dyn Sandbox {
@@ -28,14 +28,22 @@ impl Runner {
 
     pub fn command<'a>(&'a self, command: &CommandLine, timeout: Duration) -> Command<'a> {
         let (argv, streams) = (command.argv(), Streams::Captured(&[]));
-        let invocation = Invocation { argv, env: Vec::new(), streams, timeout, reach: Reach::Sealed, collect: None };
+        let invocation = Invocation {
+            argv,
+            env: Vec::new(),
+            streams,
+            timeout,
+            reach: Reach::Sealed,
+            collect: None,
+            grants: Grants::default(),
+        };
         Command { runner: self, invocation, alone: false }
     }
 
     /// Ends every command and request under way, and all later ones.
     pub fn cancel(&self) {
         self.cancel.cancel();
-        self.cancelled.send_replace(true);
+        self.cancelled.cancel();
     }
 
     pub fn check_cancelled(&self) -> Result<()> {
@@ -43,7 +51,7 @@ impl Runner {
     }
 
     pub async fn cancelled(&self) {
-        _ = self.cancelled.subscribe().wait_for(|cancelled| *cancelled).await;
+        self.cancelled.cancelled().await;
     }
 }
 
@@ -61,6 +69,11 @@ impl<'a> Command<'a> {
 
     pub fn streams(mut self, streams: Streams<'a>) -> Self {
         self.invocation.streams = streams;
+        self
+    }
+
+    pub fn grants(mut self, grants: Grants<'a>) -> Self {
+        self.invocation.grants = grants;
         self
     }
 
@@ -101,6 +114,7 @@ impl Ran {
             Exit::TimedOut => format!("did not finish within {}", humantime::format_duration(self.timeout)),
             Exit::OutOfMemory => "used more memory than limits.memory allows".into(),
             Exit::TooManyProcesses => "started more processes than limits.processes allows".into(),
+            Exit::Stopped => "was stopped".into(),
         })
     }
 

@@ -80,7 +80,7 @@ fn requests_that_make_no_sense() {
         (&["deliver", " "][..], "usage", "plain words"),
         (&["deliver", &long], "limit_exceeded", "limits.text"),
         (&["deliver", "x", "--max-turns", "0"], "usage", "--max-turns"),
-        (&["deliver", "x", "--executor", "nobody"], "usage", "choose from: tune"),
+        (&["deliver", "x", "--executor", "nobody"], "usage", "codex-cli, tune"),
         (&["deliver", "x"], "no_executor", "--agent"),
         (&["optimize", "x"], "usage", "--run"),
         (&["optimize", "x", "--run", "true"], "usage", "--minimize"),

@@ -72,7 +72,7 @@ fn sandbox_passes_streams_and_status_through() {
 fn doctor_names_what_is_broken_and_its_cure() {
     let mut product =
         Product::new(CALC, "[[executor]]\nadapter = 'openai'\nmodel = 'm'\ncredential_env = 'TEST_KEY'\n");
-    assert_has(product.ok(&["doctor"]).stdout, "its key is set");
+    assert_has(product.ok(&["doctor"]).stdout, "bills the key in TEST_KEY");
     product.env.remove("TEST_KEY");
     assert_has(product.run(&["doctor"]).expect(1).stdout, "cure: run `export TEST_KEY=");
     assert_has(Product::bare().ok(&["doctor"]).stdout, "git init");

@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use std::hash::Hash;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
@@ -13,6 +14,9 @@ use tokio::task::AbortHandle;
 use crate::journal::Journal;
 use crate::model::{Event, Fault, Result, State, Time};
 use crate::supervisor::Control;
+
+/// Timers stand still while a machine is suspended, so a long wait looks at the clock now and then.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 /// Blocking work on the ports. The events that it returns come back to its actor as a message.
 pub type Task = Box<dyn FnOnce() -> Result<Vec<Event>> + Send>;
@@ -49,6 +53,10 @@ impl<E> Step<E> {
 
     pub fn start(effect: E) -> Self {
         Self::idle().then(effect)
+    }
+
+    pub fn wake_at(at: Time) -> Self {
+        Self { wake_at: Some(at), ..Self::idle() }
     }
 
     pub fn then(mut self, effect: E) -> Self {
@@ -194,7 +202,7 @@ impl<C: Core> Actor for Shell<C> {
         }
         match desk.step().await {
             Ok(wake_at) => {
-                *alarm = wake_at.map(|at| at.since(desk.journal.now())).map(|delay| {
+                *alarm = wake_at.map(|at| at.since(desk.journal.now()).min(LONGEST_SLEEP)).map(|delay| {
                     Background::spawn(async move {
                         tokio::time::sleep(delay).await;
                         _ = me.cast(Message::Wake);

@@ -54,12 +54,18 @@ impl Journal {
 
     /// Returns once the events are durable and the state shows them. They stand or fall together.
     pub async fn commit(&self, events: Vec<Event>) -> Result<()> {
-        if events.is_empty() {
-            return Ok(());
-        }
+        if events.is_empty() { Ok(()) } else { self.send(events).await.map_err(writer_stopped)? }
+    }
+
+    /// The same, from an effect's own thread.
+    pub(crate) fn commit_blocking(&self, event: Event) -> Result<()> {
+        self.send(vec![event]).blocking_recv().map_err(writer_stopped)?
+    }
+
+    fn send(&self, events: Vec<Event>) -> oneshot::Receiver<Result<()>> {
         let (reply, outcome) = oneshot::channel();
         _ = self.commits.send((events, reply));
-        outcome.await.map_err(|_| Fault::internal("the ledger's writer has stopped"))?
+        outcome
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&State) -> T) -> T {
@@ -78,6 +84,10 @@ impl Journal {
     pub(crate) fn changes(&self) -> watch::Receiver<()> {
         self.shared.changed.subscribe()
     }
+}
+
+fn writer_stopped(_: oneshot::error::RecvError) -> Fault {
+    Fault::internal("the ledger's writer has stopped")
 }
 
 impl Shared {

@@ -1,10 +1,12 @@
-//! The machinery that the actors use. Every call may block; none is made from an actor's own handler.
+//! The machinery that the actors use. Every call but the clock's may block; none is made from an actor's own handler.
 
 use std::sync::Arc;
 
+use parking_lot::RwLock;
+
 use crate::model::{
-    Answer, Branch, Call, CommitId, Digest, Event, Footing, Gate, GateResult, Input, InputId, Line, Look, Metric,
-    Replay, Result, Rules, Time, Tree,
+    Answer, Branch, Call, Charge, CommitId, Digest, Event, ExecutorId, Fault, Footing, Gate, GateResult, Input,
+    InputId, Line, Look, Metric, Replay, Result, Roster, Rules, Time, Tree,
 };
 
 pub trait Clock: Send + Sync {
@@ -50,7 +52,18 @@ pub trait Artifacts: Send + Sync {
 
 pub trait Executors: Send + Sync {
     /// Has the executor work on the parent, and freezes what it changed. The candidate is durable when this returns.
-    fn call(&self, call: &Call) -> Result<Answer>;
+    fn call(&self, call: &Call, meter: Arc<dyn Meter>) -> Result<Answer>;
+
+    /// Whether a call could work now. It costs no model call.
+    fn probe(&self, executor: &ExecutorId) -> Result<(), Fault>;
+}
+
+/// The router's side of one call. Both methods take all that the call has cost, and are durable when they return.
+pub trait Meter: Send + Sync {
+    /// Before a request, with `more` as its estimate: refuses with `Code::BudgetSpent` if a cap has no room for that.
+    fn reserve(&self, total: Charge, more: Charge) -> Result<()>;
+
+    fn settle(&self, total: Charge) -> Result<()>;
 }
 
 pub trait Checks: Send + Sync {
@@ -103,6 +116,8 @@ pub trait Repository: Send + Sync {
 /// All that it takes to work on a goal.
 pub struct Workshop {
     pub rules: Rules,
+    /// Replaced, by a listener on the journal, when a command changes it.
+    pub roster: Arc<RwLock<Roster>>,
     pub clock: Arc<dyn Clock>,
     pub artifacts: Arc<dyn Artifacts>,
     pub executors: Arc<dyn Executors>,

@@ -44,10 +44,11 @@ impl Supervisor {
     /// Adds the actors that work on a goal.
     pub fn working_in(self, workshop: Workshop) -> Self {
         let workshop = Arc::new(workshop);
-        Self { busy: |state| state.has_inputs() || state.pursuit().is_some(), ..self }
+        let router = RouterCore::new(workshop.clone(), self.journal.clone());
+        Self { busy: State::has_work, ..self }
             .with(RepositoryCore(workshop.clone()))
             .with(PortfolioCore(workshop.clone()))
-            .with(RouterCore(workshop.clone()))
+            .with(router)
             .with(VerifierCore(workshop))
     }
 

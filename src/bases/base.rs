@@ -1,16 +1,20 @@
 //! One commit, ready to be mounted.
 
 use std::collections::BTreeSet;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use ascender_actors::model::{CommitId, Digest};
 use serde::{Deserialize, Serialize};
+use walkdir::{DirEntry, WalkDir};
 
 use super::ignores::Ignores;
 use super::{File, Kind, Layer};
 use crate::git::Listing;
+use crate::sandbox::{TREE, Workspace};
 
 /// Immutable: a newer commit or a newer build is a new base that shares layers with this one.
 #[derive(Clone)]
@@ -97,6 +101,26 @@ impl Base {
 
     pub fn ignores(&self, path: &Path, is_folder: bool) -> bool {
         self.ignores.cover(path, is_folder, &|file| self.text(file))
+    }
+
+    /// Gives a way to ask, while a command runs, whether it has written any file that could be part of a candidate.
+    pub fn watch_for_writes(self: &Arc<Self>, workspace: &dyn Workspace) -> impl Fn() -> bool + Send + 'static {
+        let (base, tree, start) = (self.clone(), workspace.written().join(TREE), SystemTime::now());
+        move || {
+            let counts = |entry: &DirEntry| {
+                let path = entry.path().strip_prefix(&tree).unwrap_or(entry.path());
+                !path.ends_with(".git")
+                    && (base.listing.at_or_under(path).next().is_some()
+                        || !base.ignores(path, entry.file_type().is_dir()))
+            };
+            let changed = |it: Metadata| UNIX_EPOCH + Duration::new(it.ctime() as u64, it.ctime_nsec() as u32);
+            let files = WalkDir::new(&tree)
+                .into_iter()
+                .filter_entry(counts)
+                .flatten()
+                .filter(|entry| !entry.file_type().is_dir());
+            files.filter_map(|entry| entry.metadata().ok()).any(|metadata| changed(metadata) > start)
+        }
     }
 
     /// A modification time that every cache will notice: later than all output, for make and cargo, and in another

@@ -8,7 +8,6 @@ use std::env;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use ascender_actors::model::text::printable;
 use ascender_actors::model::{Code, Fault, Result};
@@ -66,7 +65,7 @@ pub fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    let terminal = Arc::new(Terminal::new(cli.json));
+    let terminal = Terminal::new(cli.json);
     let outcome = crate::node::handle(cli.request, &cli.directory, terminal.clone());
     terminal.finish();
     finish(outcome, cli.json)

@@ -5,7 +5,19 @@ use ascender_actors::model::{Baseline, Event, Fate, Phase, Pursuit, RunId, State
 
 /// A line worth keeping on the screen.
 pub fn happened(event: &Event, state: &State) -> Option<String> {
-    let pursuit @ Pursuit { goal, job, .. } = state.focused()?;
+    match event {
+        Event::ExecutorWaiting { executor, wait } => {
+            Some(format!("  `{executor}` is left alone until {}: {}", wait.until, wait.why))
+        }
+        Event::ExecutorPaused { executor, pause } => {
+            Some(format!("  `{executor}` is paused: {}", headline(&pause.fault.message, 200)))
+        }
+        Event::ExecutorReady { executor } => Some(format!("  `{executor}` is ready again")),
+        _ => in_job(event, state.focused()?),
+    }
+}
+
+fn in_job(event: &Event, pursuit @ Pursuit { goal, job, .. }: &Pursuit) -> Option<String> {
     let run_line = |run: &RunId, word: &dyn std::fmt::Display, text: &str| {
         format!("  {:<5} {word:<11} {}", run.to_string(), headline(text, 200))
     };
@@ -29,18 +41,23 @@ pub fn happened(event: &Event, state: &State) -> Option<String> {
         Event::ChangeBlamed { change, reason } => format!("{change} is set aside: {reason}"),
         Event::ParentChecked { baseline } if job.changes.is_empty() => parent(baseline, pursuit)?,
         Event::GenerationOpened { .. } => round(pursuit),
-        Event::ExecutorBusy { executor, why, until, .. } => {
-            format!("  `{executor}` is not answering ({why}); it is left alone until {until}")
-        }
-        Event::ExecutorUnfit { fault, .. } => format!("  {fault}"),
         Event::RunClosed { run, verdict } => run_line(run, &verdict.status, &verdict.reason),
         Event::ChangeMade { change } => run_line(&change.run, &"accepted", &change.grounds()),
         _ => return None,
     })
 }
 
-/// What a job is busy with, if one is under way.
+/// What the owner is busy with, if anything, and what that has cost.
 pub fn happening(state: &State) -> Option<String> {
+    let open = state.spend.under_way().values().map(|call| call.charge);
+    let spent = open.chain(state.pursuit().and_then(|pursuit| pursuit.job.charge)).reduce(|sum, charge| sum + charge);
+    let spent = spent.filter(|charge| charge.tokens.amount > 0).map(|charge| format!("; {charge}")).unwrap_or_default();
+    let asking =
+        state.questions.values().any(|question| question.answer.is_none()).then(|| "waiting for an answer".to_owned());
+    Some(asking.or_else(|| job_activity(state))? + &spent)
+}
+
+fn job_activity(state: &State) -> Option<String> {
     let pursuit = state.pursuit()?;
     let Some(active) = state.active() else {
         return Some(
@@ -55,7 +72,8 @@ pub fn happening(state: &State) -> Option<String> {
     ];
     let counts = phases.map(|(phase, words)| (active.cohort.in_phase(phase).count(), words));
     let busy = counts.iter().filter(|(count, _)| *count > 0).map(|(count, words)| format!("{count} {words}"));
-    Some(format!("{}: {}", round(pursuit), busy.collect::<Vec<_>>().join(", ")))
+    let busy = Some(busy.collect::<Vec<_>>().join(", ")).filter(|busy| !busy.is_empty());
+    Some(format!("{}: {}", round(pursuit), busy.unwrap_or("waiting for an executor".into())))
 }
 
 fn round(Pursuit { goal, job, .. }: &Pursuit) -> String {

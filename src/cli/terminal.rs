@@ -1,35 +1,94 @@
-//! Stderr: a line for each thing that has happened and, on a terminal, a live one for what is happening.
+//! Stderr: a line for each thing that has happened, and what is happening now. That is a live line on a terminal,
+//! and a heartbeat anywhere else.
 
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
-use std::sync::OnceLock;
-use std::time::Duration;
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use ascender_actors::model::text::printable;
-use ascender_actors::model::{Event, State};
+use ascender_actors::model::{Errand, Event, State};
 use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
 
 use super::progress;
 use crate::node::Console;
 
+const HEARTBEAT: Duration = Duration::from_secs(10);
+
 pub struct Terminal {
     json: bool,
-    spinner: OnceLock<ProgressBar>,
+    me: Weak<Self>,
+    /// While there is work to show.
+    live: Mutex<Option<Live>>,
+}
+
+struct Live {
+    activity: String,
+    /// The latest of each call under way.
+    actions: BTreeMap<Errand, String>,
+    spinner: Option<ProgressBar>,
+}
+
+impl Live {
+    fn line(&self) -> String {
+        printable(
+            &self
+                .actions
+                .iter()
+                .fold(self.activity.clone(), |line, (errand, action)| format!("{line} | {errand}: {action}")),
+        )
+    }
+
+    fn refresh(&self) {
+        self.spinner.iter().for_each(|spinner| spinner.set_message(self.line()));
+    }
 }
 
 impl Terminal {
-    pub fn new(json: bool) -> Self {
-        Self { json, spinner: OnceLock::new() }
+    pub fn new(json: bool) -> Arc<Self> {
+        Arc::new_cyclic(|me| Self { json, me: me.clone(), live: Mutex::default() })
     }
 
     pub fn finish(&self) {
-        if let Some(spinner) = self.spinner.get() {
+        if let Some(spinner) = self.live.lock().take().and_then(|live| live.spinner) {
             spinner.finish_and_clear();
         }
     }
 
     fn say(&self, text: &str) {
         let say = || _ = io::stderr().write_all(format!("{}\n", printable(text)).as_bytes());
-        self.spinner.get().map_or_else(say, |spinner| spinner.suspend(say));
+        self.live
+            .lock()
+            .as_ref()
+            .and_then(|live| live.spinner.as_ref())
+            .map_or_else(say, |spinner| spinner.suspend(say));
+    }
+
+    fn go_live(&self) -> Live {
+        let spinner = io::stderr().is_terminal().then(|| {
+            let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}");
+            let spinner =
+                ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+            spinner.enable_steady_tick(Duration::from_millis(120));
+            spinner
+        });
+        let (me, since) = (self.me.clone(), Instant::now());
+        let beat = move || {
+            thread::sleep(HEARTBEAT);
+            let me = me.upgrade()?;
+            let line = me.live.lock().as_ref()?.line();
+            me.say(&format!(
+                "  [{}] {line}",
+                humantime::format_duration(Duration::from_secs(since.elapsed().as_secs()))
+            ));
+            Some(())
+        };
+        if spinner.is_none() {
+            thread::spawn(move || while beat().is_some() {});
+        }
+        Live { activity: String::new(), actions: BTreeMap::new(), spinner }
     }
 }
 
@@ -42,20 +101,21 @@ impl Console for Terminal {
         if let Some(line) = progress::happened(event, state) {
             self.say(&line);
         }
-        if !io::stderr().is_terminal() {
-            return;
+        let Some(activity) = progress::happening(state) else { return self.finish() };
+        let mut live = self.live.lock();
+        let live = live.get_or_insert_with(|| self.go_live());
+        live.activity = activity;
+        live.actions.retain(|errand, _| state.spend.under_way().contains_key(errand));
+        live.refresh();
+    }
+
+    fn action(&self, errand: Errand, action: &str) {
+        if let Some(live) = &mut *self.live.lock() {
+            live.actions.insert(errand, action.into());
+            live.refresh();
         }
-        let spinner = self.spinner.get_or_init(|| {
-            let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}");
-            let spinner =
-                ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
-            spinner.enable_steady_tick(Duration::from_millis(120));
-            spinner
-        });
-        match progress::happening(state) {
-            Some(activity) => spinner.set_message(printable(&activity)),
-            None if state.focus.is_some() => spinner.finish_and_clear(),
-            None => {}
+        if !io::stderr().is_terminal() {
+            self.say(&format!("  {:<5} {action}", errand.to_string()));
         }
     }
 

@@ -1,36 +1,55 @@
-//! Whatever proposes edits. Each kind ends in the same frozen candidate.
+//! Whatever proposes edits or gives answers. Every kind ends in the same checks and the same frozen candidate.
 
+mod account;
+pub mod cli;
 mod command;
 mod edit;
-mod openai;
+mod endpoint;
 mod tune;
 mod tuner;
 
 use std::sync::Arc;
 
 use ascender_actors::model::text::excerpt;
-use ascender_actors::model::{Answer, Attempt, Call, Fault, Point, Refusal, Result, Status, Verdict};
-use ascender_actors::ports::{self, Artifacts};
+use ascender_actors::model::{
+    Answer, Attempt, Call, Code, Errand, ExecutorId, Fault, Point, Refusal, Result, Stage, Status, Verdict,
+};
+use ascender_actors::ports::{self, Artifacts, Meter};
+use parking_lot::RwLock;
+use tokio::runtime::Handle;
 
-use crate::bases::{Bases, Edits};
+use crate::bases::{Base, Bases, Edits, freeze};
 use crate::checks::Checks;
+use crate::gateway::{Clients, Stop, Tab};
 use crate::git::Repository;
 use crate::ledger::Store;
 use crate::runner::Runner;
-use crate::settings::{Adapter, Executor, Limits};
+use crate::sandbox::Workspace;
+use crate::settings::{Adapter, Executor, Gatekeeping, Limits};
+pub use account::{Account, probe};
+pub use tune::MARKER;
 
 /// Bytes of an executor's own account that go into a record and a commit message.
 const SUMMARY: usize = 1_200;
+/// Bytes of each of the repository's notes for agents.
+const NOTES: usize = 32 << 10;
+/// Replacing a shorter "secret" in logs would garble them, and finding it in a diff would mean nothing.
+const SHORTEST_SECRET: usize = 8;
+
+/// Says what an errand's executor is doing just now.
+pub type Narrator = Arc<dyn Fn(Errand, &str) + Send + Sync>;
 
 pub struct Executors {
-    pub executors: Vec<Executor>,
+    /// Replaced when a command changes them.
+    pub executors: Arc<RwLock<Vec<Executor>>>,
     pub limits: Limits,
-    pub secrets: Vec<String>,
+    pub gatekeeping: Gatekeeping,
     pub repository: Repository,
     pub bases: Arc<Bases>,
     pub checks: Arc<Checks>,
     pub runner: Arc<Runner>,
     pub store: Arc<Store>,
+    pub narrator: Narrator,
     pub shared: Shared,
 }
 
@@ -38,7 +57,16 @@ pub struct Executors {
 #[derive(Default)]
 pub struct Shared {
     tuner: tuner::Memo,
-    endpoints: openai::Clients,
+    clients: Arc<Clients>,
+}
+
+/// One call, as an adapter gets it.
+struct Task<'a> {
+    executors: &'a Executors,
+    executor: &'a Executor,
+    call: &'a Call,
+    base: Arc<Base>,
+    tab: Arc<Tab>,
 }
 
 /// What an executor did.
@@ -47,49 +75,159 @@ struct Work {
     edits: Edits,
     /// What went wrong. It matters only if there are no edits: an executor's exit status decides nothing.
     trouble: Option<Verdict>,
-    summary: String,
+    refusal: Option<Refusal>,
+    /// It did something that may have cost money, beyond what the gateway saw.
+    worked: bool,
+    text: String,
     log: String,
-    tokens: Option<u64>,
     point: Option<Point>,
+    /// Those that only this call knew: a login's tokens, old and new.
+    secrets: Vec<String>,
+}
+
+impl Work {
+    fn unfit(fault: Fault) -> Self {
+        Self { refusal: Some(Refusal::Unfit(fault)), ..Self::default() }
+    }
+
+    fn failed(why: impl Into<String>) -> Self {
+        Self { trouble: Some(Verdict::new(Status::Failed, why)), ..Self::default() }
+    }
 }
 
 impl ports::Executors for Executors {
-    fn call(&self, call: &Call) -> Result<Answer> {
-        let executor = self.executors.iter().find(|executor| executor.id() == call.executor);
-        let executor = executor.ok_or_else(|| Fault::internal(format!("there is no executor `{}`", call.executor)))?;
-        let base = self.bases.get(&call.parent)?;
-        let work: Result<Work, Refusal> = match executor.adapter {
-            Adapter::Command => self.run_command(executor, call, &base)?,
-            Adapter::Openai => self.complete(executor, call, &base)?,
-            Adapter::Tune => self.tune(call, &base)?,
+    fn call(&self, call: &Call, meter: Arc<dyn Meter>) -> Result<Answer> {
+        let executor = match self.find(&call.executor) {
+            Ok(executor) => executor,
+            Err(fault) => return Ok(Answer { refusal: Some(Refusal::Unfit(fault)), ..Answer::default() }),
         };
-        let Work { edits, trouble, summary, log, tokens, point } = match work {
-            Ok(work) => work,
-            Err(refusal) => return Ok(Answer::Refused(refusal)),
+        let (narrator, errand) = (self.narrator.clone(), call.errand);
+        let tab = Tab::new(
+            meter,
+            executor.prices(),
+            self.gatekeeping.clone(),
+            Box::new(move |action| narrator(errand, action)),
+        )?;
+        let task = Task {
+            executors: self,
+            executor: &executor,
+            call,
+            base: self.bases.get(&call.parent)?,
+            tab: Arc::new(tab),
         };
-        let log = (!log.trim().is_empty()).then(|| self.store.put(self.redact(&log).as_bytes())).transpose()?;
-        // Before anything is stored, so that no record holds the secret either.
-        let leak = edits.written().find(|(path, file)| self.holds_secret(path.as_bytes()) || self.holds_secret(&file.content));
-        let frozen = match leak.map(|(path, _)| self.redact(path)) {
-            Some(path) => Err(format!("it writes a known secret into {path}")),
-            None => edits.into_candidate(&base, &self.store, &self.limits)?,
+        let work = match (executor.adapter, Account::of(&executor)) {
+            (_, Err(fault)) => Ok(Work::unfit(fault)),
+            (Adapter::Tune, _) => task.tune(),
+            (Adapter::Command, Ok(account)) => task.run_command(&account),
+            (Adapter::Openai | Adapter::Anthropic, Ok(account)) => task.ask_endpoint(&account),
+            (Adapter::CodexCli | Adapter::ClaudeCli, Ok(account)) => task.run_cli(&account),
         };
-        let (candidate, verdict) = match frozen {
-            Ok(None) => (None, trouble.map(|verdict| Verdict { log, ..verdict })),
-            Ok(candidate) => (candidate, None),
-            Err(why) => (None, Some(Verdict::new(Status::Rejected, why))),
-        };
-        let summary = excerpt(self.redact(&summary).trim(), SUMMARY).into();
-        Ok(Answer::Worked(Box::new(Attempt { summary, log, tokens, point, candidate }), verdict))
+        match work {
+            // A sandbox that will not start says nothing about the candidate.
+            Err(fault) if fault.code == Code::Sandbox => task.conclude(Work::unfit(fault)),
+            work => task.conclude(work?),
+        }
+    }
+
+    fn probe(&self, executor: &ExecutorId) -> Result<()> {
+        Handle::current().block_on(probe(&self.find(executor)?, &self.shared.clients)).map(drop)
     }
 }
 
 impl Executors {
-    fn holds_secret(&self, content: &[u8]) -> bool {
-        self.secrets.iter().any(|secret| String::from_utf8_lossy(content).contains(secret))
+    fn find(&self, id: &ExecutorId) -> Result<Executor> {
+        let found = self.executors.read().iter().find(|executor| executor.id() == *id).cloned();
+        found.ok_or_else(|| Fault::new(Code::NoExecutor, format!("the executor `{id}` was detached"), "attach another"))
+    }
+}
+
+impl Task<'_> {
+    fn writes(&self) -> bool {
+        self.call.stage == Stage::Mutation
     }
 
-    fn redact(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.into(), |text, secret| text.replace(secret, "[redacted]"))
+    /// With the parent's notes for agents. They come as text in the prompt, so its hooks and agent settings need not.
+    fn prompt(&self) -> String {
+        let mut notes: Vec<_> =
+            ["AGENTS.md", "CLAUDE.md"].into_iter().filter_map(|name| Some((name, self.base.text(name)?))).collect();
+        notes.dedup_by(|a, b| a.1 == b.1);
+        let section = |(name, text): &(&str, Vec<u8>)| {
+            format!("\n# The repository's {name}\n\n{}\n", excerpt(&String::from_utf8_lossy(text), NOTES))
+        };
+        self.call.prompt.clone() + &notes.iter().map(section).collect::<String>()
+    }
+
+    fn open_workspace(&self) -> Result<Box<dyn Workspace>> {
+        let workspace = self.executors.runner.sandbox().workspace(&self.base.stack(false, None, None))?;
+        if self.writes() {
+            self.tab.expect_writes(self.base.watch_for_writes(workspace.as_ref()));
+        }
+        Ok(workspace)
+    }
+
+    /// Adds the workspace's edits. At a read-only stage they go with the workspace.
+    fn with_edits(&self, mut workspace: Box<dyn Workspace>, work: Work) -> Result<Work> {
+        if !self.writes() {
+            return Ok(work);
+        }
+        Ok(match freeze(&self.base, workspace.as_mut(), &self.executors.limits)? {
+            Ok(edits) => Work { edits, ..work },
+            Err(why) => Work { trouble: Some(Verdict::new(Status::Rejected, why)), ..work },
+        })
+    }
+
+    fn conclude(&self, mut work: Work) -> Result<Answer> {
+        let Executors { store, limits, executors, .. } = self.executors;
+        match self.tab.stopped().cloned() {
+            Some(Stop::Fault(fault)) => return Err(fault),
+            Some(Stop::Refused(refusal)) => work.refusal = Some(refusal),
+            Some(Stop::Stuck(how)) => {
+                (work.refusal, work.worked) = (None, true);
+                work.trouble = Some(Verdict::new(Status::Failed, format!("it was stopped because it {how}")));
+            }
+            None => {}
+        }
+        let keys = executors
+            .read()
+            .iter()
+            .filter_map(|it| Account::of(it).ok()?.secret().map(String::from))
+            .collect::<Vec<_>>();
+        let secrets: Vec<_> =
+            keys.iter().chain(&work.secrets).filter(|secret| secret.len() >= SHORTEST_SECRET).collect();
+        let redact =
+            |text: &str| secrets.iter().fold(text.to_owned(), |text, secret| text.replace(*secret, "[redacted]"));
+        let refusal = work.refusal.map(|refusal| match refusal {
+            Refusal::Unfit(fault) => Refusal::Unfit(Fault { message: redact(&fault.message), ..fault }),
+            Refusal::Busy { why, retry_after } => Refusal::Busy { why: redact(&why), retry_after },
+            Refusal::UsageLimit { why, reset } => Refusal::UsageLimit { why: redact(&why), reset },
+        });
+        if refusal.is_some() && !(work.worked || self.tab.served() || !work.edits.0.is_empty()) {
+            return Ok(Answer { refusal, ..Answer::default() });
+        }
+
+        // Before anything is stored, so that no record holds the secret either.
+        let tainted = |text: &str| secrets.iter().any(|secret| text.contains(*secret));
+        let leak =
+            work.edits.written().find(|(path, file)| tainted(path) || tainted(&String::from_utf8_lossy(&file.content)));
+        let frozen = match leak.map(|(path, _)| format!("it writes a known secret into {path}")) {
+            Some(why) => Err(why),
+            None => work.edits.into_candidate(&self.base, store, limits)?,
+        };
+        let (candidate, trouble) = match frozen {
+            Ok(None) => (None, work.trouble),
+            Ok(candidate) => (candidate, None),
+            Err(why) => (None, Some(Verdict::new(Status::Rejected, why))),
+        };
+        let log = (!work.log.trim().is_empty()).then(|| store.put(redact(&work.log).as_bytes())).transpose()?;
+        let trouble = trouble.map(|verdict| Verdict { log, reason: redact(&verdict.reason), ..verdict });
+        let text = redact(&work.text);
+        let attempt = Attempt {
+            summary: excerpt(text.trim(), SUMMARY).into(),
+            log,
+            cut_short: false,
+            point: work.point,
+            candidate,
+        };
+        Ok(Answer { attempt: Some(attempt), trouble, text, refusal })
     }
 }

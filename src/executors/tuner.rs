@@ -1,14 +1,14 @@
 //! The search of [`tune`](super::tune) as an executor.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use ascender_actors::model::{Call, Code, CommitId, Fault, Point, Refusal, Result, Status, Trial, Verdict};
+use ascender_actors::model::{Call, Code, CommitId, Fault, Point, Result, Status, Trial, Verdict};
 use parking_lot::Mutex;
 
 use super::tune::{MARKER, Space};
-use super::{Executors, Work};
-use crate::bases::{Base, Edits};
+use super::{Task, Work};
+use crate::bases::Edits;
 
 /// The latest generation's search, which all its calls share.
 #[derive(Default)]
@@ -22,16 +22,14 @@ struct Plan {
     points: Vec<Point>,
 }
 
-impl Executors {
-    pub(super) fn tune(&self, call: &Call, base: &Base) -> Result<Result<Work, Refusal>> {
-        let mut memo = self.shared.tuner.0.lock();
+impl Task<'_> {
+    pub(super) fn tune(&self) -> Result<Work> {
+        let Self { call, base, .. } = self;
+        let mut memo = self.executors.shared.tuner.0.lock();
         let known = memo.take().filter(|plan| plan.commit == call.parent.commit);
-        let space = match known
-            .as_ref()
-            .map_or_else(|| self.scan(&call.parent.commit, base), |plan| Ok(Ok(plan.space.clone())))?
-        {
+        let space = match known.as_ref().map_or_else(|| self.scan(), |plan| Ok(Ok(plan.space.clone())))? {
             Ok(space) => space,
-            Err(fault) => return Ok(Err(Refusal::Unfit(fault))),
+            Err(fault) => return Ok(Work::unfit(fault)),
         };
         let asked = (call.seed, call.cohort_size);
         let points = known.filter(|plan| plan.asked == asked).map_or_else(|| suggest(&space, call), |plan| plan.points);
@@ -40,22 +38,28 @@ impl Executors {
 
         let Some(point) = point else {
             let trouble = Verdict::new(Status::NoEffect, "every value of the marked literals has been tried");
-            return Ok(Ok(Work { trouble: Some(trouble), ..Work::default() }));
+            return Ok(Work { trouble: Some(trouble), ..Work::default() });
         };
         let edits = Edits::rewriting(base, space.render(&point));
-        Ok(Ok(Work { edits, summary: space.describe(&point), point: Some(point), ..Work::default() }))
+        Ok(Work { edits, text: space.describe(&point), point: Some(point), ..Work::default() })
     }
 
-    fn scan(&self, commit: &CommitId, base: &Base) -> Result<Result<Arc<Space>, Fault>> {
-        let visible = |path: PathBuf| Some((path.to_str()?.into(), base.text(Path::new(&path))?));
-        let files = self.repository.files_with(commit, MARKER)?.into_iter().filter_map(visible).collect();
+    fn scan(&self) -> Result<Result<Arc<Space>, Fault>> {
+        let visible = |path: PathBuf| Some((path.to_str()?.into(), self.base.text(&path)?));
+        let files = self
+            .executors
+            .repository
+            .files_with(&self.call.parent.commit, MARKER)?
+            .into_iter()
+            .filter_map(visible)
+            .collect();
         Ok(Space::scan(files).and_then(|space| match space.is_empty() {
             false => Ok(Arc::new(space)),
             true => Err(Fault::new(
                 Code::NoExecutor,
-                "the tuner is the only executor, and no literal is marked for it",
+                "no agent is set up, and no literal is marked for the tuner",
                 format!(
-                    "pass `--agent COMMAND`, add an [[executor]] to ascender.toml, or mark a number with a comment such as \
+                    "sign in to Codex or Claude Code, see `ascender help executor attach`, pass `--agent COMMAND`, or mark a number with a comment such as \
                      `# {MARKER} 0.0..1.0`"
                 ),
             )),

@@ -103,6 +103,12 @@ impl Repository {
         Ok(found.lines().filter_map(|line| line.strip_suffix(" missing")).map(Into::into).collect())
     }
 
+    /// Whether a file in the checkout, other than prose, holds `text`.
+    pub fn checkout_mentions(&self, text: &str) -> bool {
+        let grep = ["grep", "-qIF", "--untracked", "--no-recurse-submodules", "-e", text, "--", ":!*.md", ":!*.rst"];
+        matches!(self.git(grep).attempt(), Ok(Ok(_)))
+    }
+
     /// The text files of `commit` that hold `text`.
     pub fn files_with(&self, commit: &CommitId, text: &str) -> Result<Vec<PathBuf>> {
         let found = self

@@ -48,16 +48,20 @@ impl Versions {
 }
 
 impl Node {
+    /// An input counts from the moment that it was acknowledged, even if no owner has taken it yet.
+    pub(super) fn waiting_inputs(&self, state: &State) -> Result<Vec<Input>> {
+        let files = Inbox::of(&self.folder).list()?.into_iter().filter_map(|(_, input)| input.ok());
+        Ok(state.inputs.values().cloned().chain(files).collect())
+    }
+
     pub(super) fn versions(&self, state: &State) -> Result<Versions> {
         let user = Source::user()?;
         let limit = Settings::layered(&user)?.limits.settings_file;
-        // An acceptance counts from the moment that it was acknowledged, even if no owner has taken it yet.
-        let waiting = Inbox::of(&self.folder).list()?.into_iter().filter_map(|(_, input)| input.ok());
-        let queued = state.inputs.values().cloned().chain(waiting).filter_map(|input| match input {
+        let queued = self.waiting_inputs(state)?.into_iter().filter_map(|input| match input {
             Input::AcceptSettings { text } => Some(text),
             _ => None,
         });
-        let accepted = queued.last().or_else(|| state.settings.clone());
+        let accepted = { queued }.next_back().or_else(|| state.settings.clone());
         Ok(Versions { user, accepted, on_disk: Source::read(&self.repository.root.join(FILE), limit) })
     }
 
@@ -117,7 +121,9 @@ impl Node {
             written.doing(format_args!("write {FILE}"))?;
         }
         let branch = self.repository.base_branch(state.base.as_ref())?;
-        Ok(Accepted { created, ..self.accept(&state, Some(Input::ChooseBase { branch }))? })
+        let accepted = self.accept(&state, Some(Input::ChooseBase { branch }))?;
+        let state = self.state()?;
+        Ok(Accepted { created, executors: self.billing(&self.versions(&state)?.in_force()?, &state)?, ..accepted })
     }
 
     pub(super) fn accept_settings(&self) -> Result<Accepted> {
@@ -136,6 +142,13 @@ impl Node {
         let text = versions.proposed()?;
         let inputs: Vec<_> = [Input::AcceptSettings { text: text.clone() }].into_iter().chain(also).collect();
         let queued = !self.submit(&inputs)?;
-        Ok(Accepted { file: self.repository.root.join(FILE), created: false, diff: versions.diff(&text), text, queued })
+        Ok(Accepted {
+            file: self.repository.root.join(FILE),
+            created: false,
+            diff: versions.diff(&text),
+            text,
+            queued,
+            executors: Vec::new(),
+        })
     }
 }

@@ -37,7 +37,7 @@ pub(super) fn run(folder: Option<PathBuf>, console: Arc<dyn Console>) -> Result<
     create(&folder)?;
     console.notice(&format!("tuning a cache's eviction policy in {}", folder.display()));
     let node = Node::at(&folder, console)?;
-    node.init()?;
+    node.accept_settings()?;
     let mut job = node.optimize(Optimize {
         // Whatever executors the user's own settings name, the demo spends nothing.
         task: Task { text: "Raise the cache's hit rate".into(), executor: Some("tune".into()), ..Task::default() },

@@ -8,10 +8,10 @@ use ascender_actors::model::{Code, Doing, Fault, Result};
 use bytesize::ByteSize;
 
 use super::Node;
-use super::reply::{Diagnosis, Finding, Level, SettingsState};
+use super::reply::{Billing, Diagnosis, Finding, Level, SettingsState};
 use crate::git::git_version;
 use crate::sandbox::{self, Tier};
-use crate::settings::{Adapter, Executor, FILE, Settings};
+use crate::settings::{FILE, Settings};
 
 const LITTLE_SPACE: ByteSize = ByteSize::gib(1);
 
@@ -23,8 +23,9 @@ pub(super) fn examine(node: Result<Node>) -> Diagnosis {
     let folder = node.as_ref().map_or_else(|_| env::temp_dir(), |node| node.repository.common.clone());
     let tiers = [Tier::Namespaces, Tier::Landlock].map(|tier| (tier, try_tier(tier, &folder)));
     let level = if tiers.iter().any(|(_, tried)| tried.is_ok()) { Level::Limited } else { Level::Broken };
+    let mut words = ["works, and is used unless `sandbox.tier` says otherwise", "works"].into_iter();
     for (tier, tried) in tiers {
-        doctor.find(&format!("sandbox: {tier}"), level, tried.map(|()| "works".into()));
+        doctor.find(&format!("sandbox: {tier}"), level, tried.map(|()| words.next().unwrap_or_default().into()));
     }
     let toolchains: Vec<_> =
         sandbox::toolchains().into_iter().map(|(name, path)| format!("{name} ({})", path.display())).collect();
@@ -88,8 +89,22 @@ impl Node {
         };
         doctor.find("settings", Level::Limited, accepted);
         doctor.find("gates", Level::Limited, gates(&settings));
-        for executor in settings.executors() {
-            doctor.find(&format!("executor: {}", executor.id()), Level::Broken, readiness(&executor));
+        match self.billing(&settings, &self.state().unwrap_or_default()) {
+            Err(fault) => doctor.find("executors", Level::Broken, Err(fault)),
+            Ok(executors) => {
+                let level = if executors.iter().any(|executor| executor.problem.is_none()) {
+                    Level::Limited
+                } else {
+                    Level::Broken
+                };
+                for Billing { id, account, problem } in executors {
+                    doctor.find(
+                        &format!("executor: {id}"),
+                        level,
+                        problem.map_or(Ok(format!("bills {}", account.unwrap_or_default())), Err),
+                    );
+                }
+            }
         }
     }
 }
@@ -100,17 +115,6 @@ fn gates(settings: &Settings) -> Result<String> {
         return Err(Fault::new(Code::NotFound, "there are none", format!("add a [[gate]] to {FILE}, or pass --gate")));
     }
     Ok(format!("{}; try them with `ascender gate run`", commands.join(", ")))
-}
-
-fn readiness(executor: &Executor) -> Result<String> {
-    Ok(match executor.adapter {
-        Adapter::Tune => "built in; it changes marked literals only".into(),
-        Adapter::Command => format!("`{}`", executor.run.as_ref().map(ToString::to_string).unwrap_or_default()),
-        Adapter::Openai => {
-            let key = if executor.credential()?.is_some() { "its key is set" } else { "no key is sent" };
-            format!("{}; {key}", executor.base_url())
-        }
-    })
 }
 
 fn free_space(folder: &Path) -> Result<String> {

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use ascender_actors::model::{Code, CommandLine, Fault, Result};
+use ascender_actors::model::{Code, CommandLine, Fault, Result, State, Tree};
 use ascender_actors::ports::Checks;
 
 use super::Node;
+use super::machinery::Machinery;
 use super::reply::{GateOutcome, Sandboxed};
 use crate::sandbox::{Exit, Streams};
 
@@ -45,6 +46,13 @@ impl Node {
         bench.keep_build().map(|()| outcomes)
     }
 
+    /// What the next candidate would start from: the accepted changes, if they still stand on what the user sees.
+    pub(super) fn next_parent(&self, machinery: &Machinery, state: &State) -> Result<Tree> {
+        let checkout = machinery.checkout()?;
+        let line = state.lines.get(&self.repository.base_branch(state.base.as_ref())?);
+        Ok(line.map(|line| line.tree()).filter(|tree| tree.footing == checkout.footing).unwrap_or(checkout))
+    }
+
     pub(super) fn sandboxed(&self, words: Vec<String>) -> Result<Sandboxed> {
         let command = match &words[..] {
             [line] if line.contains(char::is_whitespace) => CommandLine::Shell(line.clone()),
@@ -53,18 +61,14 @@ impl Node {
         self.repository.head()?;
         let state = self.state()?;
         let machinery = self.machinery(&self.settings(&state)?, &[], None)?;
-        // The next candidate would start from the accepted changes, if they still stand on what the user sees.
-        let checkout = machinery.checkout()?;
-        let line = state.lines.get(&self.repository.base_branch(state.base.as_ref())?);
-        let tree = line.map(|line| line.tree()).filter(|tree| tree.footing == checkout.footing).unwrap_or(checkout);
-        let base = machinery.bases.get(&tree)?;
+        let base = machinery.bases.get(&self.next_parent(&machinery, &state)?)?;
         let mut workspace = machinery.runner.sandbox().workspace(&base.stack(false, None, None))?;
         let streams = if self.console.lends_streams() { Streams::Inherited } else { Streams::Captured(&[]) };
         let ran = machinery.runner.command(&command, AT_LEISURE).streams(streams).run(workspace.as_mut())?;
         let exit_status = match ran.finished.exit {
             Exit::Code(code) => code as u8,
             Exit::Signal(signal) => 128 | signal as u8,
-            Exit::TimedOut | Exit::OutOfMemory | Exit::TooManyProcesses => {
+            Exit::TimedOut | Exit::OutOfMemory | Exit::TooManyProcesses | Exit::Stopped => {
                 self.console.notice(&format!("the command {}", ran.failure().unwrap_or_default()));
                 Code::CheckFailed.exit_status()
             }

@@ -6,15 +6,16 @@ use std::thread;
 use ascender_actors::model::text::counted;
 use ascender_actors::model::{
     ChangeStatus, Code, CommandLine, Digest, Direction, Doing, Effort, Ending, Fault, Gate, GoalSpec, GoalStatus,
-    Input, Measure, Metric, Pursuit, Result, State,
+    Input, Measure, Metric, Pursuit, Result, Roster, State,
 };
 use ascender_actors::ports::Clock;
 
 use super::Node;
-use super::reply::JobReport;
+use super::lineup::{Lineup, Selection};
+use super::reply::{Cost, JobReport};
 use super::request::{Deliver, Optimize, Task};
 use super::session::SystemClock;
-use crate::settings::{Adapter, Executor, FILE, Settings};
+use crate::settings::{FILE, Settings};
 
 impl Node {
     pub(super) fn deliver(&self, Deliver { task, max_turns }: Deliver) -> Result<JobReport> {
@@ -36,14 +37,21 @@ impl Node {
     ) -> Result<JobReport> {
         self.repository.head()?;
         let before = self.state()?;
-        let mut settings = self.settings(&before)?;
-        settings.executor = Some(executors(&task, &settings)?);
+        let settings = self.settings(&before)?;
         let gates = task.gates.iter().map(|gate| own_gate(gate, &settings)).collect::<Result<_>>()?;
         let spec = GoalSpec { text: goal_text(task.text, &settings)?, gates, metric: metric(&settings)? };
 
+        let selection = match (task.agent, task.executor) {
+            (Some(line), _) => Selection::Command(command("--agent", &line)?),
+            (_, Some(id)) => Selection::Only(id),
+            _ => Selection::ForJob { measured: spec.metric.is_some() },
+        };
+        let lineup = self.lineup(&settings, &before, selection)?;
+
         let ownership = self.become_owner()?;
         let machinery = self.machinery(&settings, &spec.gates, spec.metric.as_ref())?;
-        self.announce(&settings, &spec, effort, &before);
+        self.announce(&settings, &lineup, &spec, effort, &before);
+        let workshop = self.workshop(&machinery, &settings, &lineup);
         let input = Input::Pursue {
             spec: Box::new(spec),
             branch: self.repository.base_branch(before.base.as_ref())?,
@@ -51,8 +59,7 @@ impl Node {
             rules: Digest::of_json(&(&settings.gate, &settings.scope, &settings.product.setup)),
             salt: SystemClock.random(),
         };
-        let (state, outcome) =
-            self.work(&ownership, &input, self.workshop(&machinery, &settings), || machinery.runner.cancel())?;
+        let (state, outcome) = self.work(&ownership, &input, lineup, workshop, || machinery.runner.cancel())?;
         let Some(pursuit) = state.focused() else {
             return Err(outcome.err().unwrap_or_else(|| Fault::internal("the job never started")));
         };
@@ -61,13 +68,14 @@ impl Node {
             generations: pursuit.job.generations,
             tally: pursuit.job.tally.clone(),
             changes: pursuit.job.changes.clone(),
+            cost: pursuit.job.charge.map(Cost),
             handover: self.handover(&state)?,
             shortfall: outcome.err().or_else(|| shortfall(pursuit, &state)),
         })
     }
 
     /// Says what could surprise later: that nothing guards the product, or that a cap will stop the job.
-    fn announce(&self, settings: &Settings, spec: &GoalSpec, effort: Effort, state: &State) {
+    fn announce(&self, settings: &Settings, lineup: &Lineup, spec: &GoalSpec, effort: Effort, state: &State) {
         if settings.gates().is_empty() && spec.gates.is_empty() {
             self.console.notice("there is no gate, so nothing checks that the product still works");
         } else if spec.gates.is_empty() && spec.metric.is_none() {
@@ -75,24 +83,37 @@ impl Node {
                 "the goal has no --gate of its own, so a change can be shown to break nothing, but not to meet it",
             );
         }
-        if settings.executors().iter().filter_map(Executor::route).any(|route| route.charged) {
-            let (left, setting) = state.spend.usage(SystemClock.now()).calls_left(&settings.budget);
-            let planned = u64::from(effort.generations) * u64::from(effort.candidates);
-            let first =
-                if left < planned { "so that cap may stop it first" } else { "so the job's own limit binds first" };
-            self.console.notice(&format!(
-                "this job makes up to {}; {setting} leaves {left}, {first}",
-                counted(planned, "call")
-            ));
+        let Roster { routes, budget } = &*lineup.roster.read();
+        if !routes.iter().any(|route| route.charged) {
+            return;
         }
+        lineup
+            .detected()
+            .iter()
+            .for_each(|(id, account)| self.console.notice(&format!("using {id}, which bills {account}")));
+        let usage = state.spend.usage(None, SystemClock.now());
+        let ((left, setting), planned) =
+            (usage.calls_left(budget), u64::from(effort.generations) * u64::from(effort.candidates));
+        // What calls have cost so far is the only guide to whether tokens or money will run out sooner.
+        let typical = routes.iter().filter_map(|route| Some(state.executors.get(&route.id)?.typical));
+        let (tokens, usd) = typical.fold((0.0, 0.0), |(tokens, usd), it| (it.tokens.max(tokens), it.usd.max(usd)));
+        let room = [
+            (left as f64, setting),
+            (budget.daily_tokens.saturating_sub(usage.charge.tokens.amount) as f64 / tokens, "daily_tokens"),
+            ((budget.daily_usd - usage.charge.usd()).max(0.0) / usd, "daily_usd"),
+        ];
+        let (calls, setting) =
+            room.into_iter().filter(|it| !it.0.is_nan()).min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or(room[0]);
+        let verb = if (calls as u64) < planned { "will stop it after" } else { "is the nearest cap, with room for" };
+        self.console.notice(&format!("up to {}; budget.{setting} {verb} {}", counted(planned, "call"), calls as u64));
     }
 }
 
-fn usage(message: impl Into<String>, hint: impl Into<String>) -> Fault {
+pub(super) fn usage(message: impl Into<String>, hint: impl Into<String>) -> Fault {
     Fault::new(Code::Usage, message, hint)
 }
 
-fn goal_text(argument: String, settings: &Settings) -> Result<String> {
+pub(super) fn goal_text(argument: String, settings: &Settings) -> Result<String> {
     let limit = settings.limits.text;
     let mut bytes = argument.into_bytes();
     if bytes == b"-" {
@@ -131,26 +152,6 @@ fn own_gate(text: &str, settings: &Settings) -> Result<Gate> {
     Ok(known.cloned().unwrap_or_else(|| Gate::new(text, run)))
 }
 
-fn executors(task: &Task, settings: &Settings) -> Result<Vec<Executor>> {
-    let declared = settings.executors();
-    if let Some(line) = &task.agent {
-        return Ok(vec![Executor {
-            id: Some("agent".into()),
-            run: Some(command("--agent", line)?),
-            ..Executor::new(Adapter::Command)
-        }]);
-    }
-    let Some(id) = &task.executor else { return Ok(declared) };
-    let known: Vec<_> = declared.into_iter().chain([Executor::new(Adapter::Tune)]).collect();
-    let chosen = known.iter().find(|executor| executor.id().0 == *id).cloned();
-    chosen.map(|executor| vec![executor]).ok_or_else(|| {
-        usage(
-            format!("there is no executor `{id}`"),
-            format!("choose from: {}", listed(known.iter().map(|it| it.id().0))),
-        )
-    })
-}
-
 fn metric(request: &Optimize, settings: &Settings) -> Result<Metric> {
     if let Some(run) = &request.run {
         let direction = if request.maximize { Direction::Max } else { Direction::Min };
@@ -179,7 +180,7 @@ fn metric(request: &Optimize, settings: &Settings) -> Result<Metric> {
     })
 }
 
-fn listed(names: impl Iterator<Item = String>) -> String {
+pub(super) fn listed(names: impl Iterator<Item = String>) -> String {
     names.collect::<std::collections::BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(", ")
 }
 

@@ -1,13 +1,13 @@
 //! Puts the ports together from the settings.
 
 use std::env;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ascender_actors::model::{Code, CommandLine, Digest, Fault, Gate, Measure, Metric, Result, Rules, Tree};
 use ascender_actors::ports::Workshop;
 
 use super::Node;
+use super::lineup::Lineup;
 use super::session::SystemClock;
 use crate::bases::{Bases, Recipe};
 use crate::checks::guards::Globs;
@@ -18,10 +18,7 @@ use crate::git::UserRepository;
 use crate::ledger::Store;
 use crate::runner::Runner;
 use crate::sandbox::{self, Policy};
-use crate::settings::{Executor, Settings};
-
-/// Replacing a shorter "secret" in logs would garble them, and finding it in a diff would mean nothing.
-const SHORTEST_SECRET: usize = 8;
+use crate::settings::Settings;
 
 pub struct Machinery {
     pub runner: Arc<Runner>,
@@ -29,7 +26,6 @@ pub struct Machinery {
     pub checks: Arc<Checks>,
     pub repository: Arc<UserRepository>,
     store: Arc<Store>,
-    secrets: Vec<String>,
 }
 
 impl Node {
@@ -59,14 +55,12 @@ impl Node {
             largest_file: settings.limits.diff_bytes.0,
         });
 
-        let keys = settings.executors().into_iter().filter_map(|executor| executor.credential().ok().flatten());
-        let secrets: Vec<_> = keys.filter(|key| key.len() >= SHORTEST_SECRET).collect();
         let gates = settings.gates().iter().chain(own).map(|gate| &gate.run);
         let verdicts = gates.chain(settings.metric.iter().chain(metric).flat_map(verdict_commands)).cloned().collect();
         let protection = Protection { scope: settings.scope.clone(), verdicts };
         let checks =
             Arc::new(Checks::new(self.repository.clone(), bases.clone(), runner.clone(), store.clone(), protection));
-        Ok(Machinery { runner, bases, checks, repository, store, secrets })
+        Ok(Machinery { runner, bases, checks, repository, store })
     }
 
     fn policy(&self, settings: &Settings) -> Result<Policy> {
@@ -82,46 +76,39 @@ impl Node {
                 )
             })
         };
-        let mut read = settings.sandbox.read.iter().map(readable).collect::<Result<Vec<_>>>()?;
-        // An executor that is named by its full path would be of no use unseen.
-        read.extend(settings.executors().iter().filter_map(program).filter(|path| !path.starts_with(root)));
+        let read = settings.sandbox.read.iter().map(readable).collect::<Result<Vec<_>>>()?;
         let crate::settings::Limits { output, memory, processes, .. } = settings.limits;
         Ok(Policy {
             product: root.clone(),
             private: vec![self.repository.common.clone()],
-            scratch: self.scratch(),
+            scratch: self.folder.join("work/scratch"),
             read,
             env: settings.sandbox.env.clone(),
             limits: sandbox::Limits { output: output.0 as usize, memory: memory.0, processes },
         })
     }
 
-    pub(super) fn scratch(&self) -> PathBuf {
-        self.folder.join("work/scratch")
-    }
-
-    pub(super) fn workshop(&self, machinery: &Machinery, settings: &Settings) -> Workshop {
-        let executors = settings.executors();
-        let rules = Rules {
-            intent: settings.product.intent.clone(),
-            scope: settings.scope.clone(),
-            gates: settings.gates().into(),
-            executors: executors.iter().filter_map(Executor::route).collect(),
-            budget: settings.budget,
-        };
+    pub(super) fn workshop(&self, machinery: &Machinery, settings: &Settings, lineup: &Lineup) -> Workshop {
+        let console = self.console.clone();
         let executors = Executors {
-            executors,
+            executors: lineup.executors.clone(),
             limits: settings.limits,
-            secrets: machinery.secrets.clone(),
+            gatekeeping: settings.gateway.clone(),
             repository: self.repository.clone(),
             bases: machinery.bases.clone(),
             checks: machinery.checks.clone(),
             runner: machinery.runner.clone(),
             store: machinery.store.clone(),
+            narrator: Arc::new(move |errand, action| console.action(errand, action)),
             shared: Shared::default(),
         };
         Workshop {
-            rules,
+            rules: Rules {
+                intent: settings.product.intent.clone(),
+                scope: settings.scope.clone(),
+                gates: settings.gates().into(),
+            },
+            roster: lineup.roster.clone(),
             clock: Arc::new(SystemClock),
             artifacts: machinery.store.clone(),
             executors: Arc::new(executors),
@@ -143,12 +130,4 @@ impl Machinery {
 fn verdict_commands(metric: &Metric) -> impl Iterator<Item = &CommandLine> {
     let reports = metric.measure == Measure::Output && metric.score.is_none();
     [metric.score.as_ref(), reports.then_some(&metric.run)].into_iter().flatten()
-}
-
-fn program(executor: &Executor) -> Option<PathBuf> {
-    let words = match executor.run.as_ref()? {
-        CommandLine::Shell(line) => shlex::Shlex::new(line).take(1).collect(),
-        CommandLine::Direct(words) => words.clone(),
-    };
-    Some(Path::new(words.first()?)).filter(|path| path.is_absolute() && path.is_file()).map(Into::into)
 }

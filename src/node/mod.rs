@@ -3,9 +3,11 @@
 mod configuration;
 mod demo;
 mod doctor;
+mod executors;
 mod inbox;
 mod inspect;
 mod job;
+mod lineup;
 mod machinery;
 mod queries;
 pub mod reply;
@@ -15,12 +17,14 @@ mod session;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ascender_actors::model::{Event, Result, State};
+use ascender_actors::model::{Errand, Event, Result, State};
 
 use crate::git::Repository;
 use crate::ledger::Ledger;
 use reply::Reply;
-use request::{BudgetRequest, ChangeRequest, ConfigurationRequest, GateRequest, GoalRequest, Request, RunRequest};
+use request::{
+    BudgetRequest, ChangeRequest, ConfigurationRequest, ExecutorRequest, GateRequest, GoalRequest, Request, RunRequest,
+};
 
 /// The person or program that made the request.
 pub trait Console: Send + Sync {
@@ -29,6 +33,9 @@ pub trait Console: Send + Sync {
 
     /// A step of a job, with the state just after it.
     fn progress(&self, event: &Event, state: &State);
+
+    /// What an executor is doing just now. It is not recorded.
+    fn action(&self, errand: Errand, action: &str);
 
     /// Shows `details` and asks. It is a no where there is nobody to ask.
     fn confirm(&self, details: &str, question: &str) -> bool;
@@ -62,6 +69,15 @@ pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> 
         Request::Run(RunRequest::List(page)) => Ok(Reply::Runs { runs: node()?.runs(page)? }),
         Request::Run(RunRequest::Show { id }) => node()?.run(id).map(|it| Reply::Run(it.into())),
         Request::Budget(BudgetRequest::Show) => node()?.budget().map(Reply::Budget),
+        Request::Budget(BudgetRequest::Set(caps)) => node()?.set_budget(caps).map(Reply::Budget),
+        Request::Executor(request) => match *request {
+            ExecutorRequest::Status => node()?.executor_status(),
+            ExecutorRequest::Attach(request) => node()?.attach(*request),
+            ExecutorRequest::Detach { id } => node()?.detach(id),
+            ExecutorRequest::RetryPolicy(request) => node()?.set_retry_policy(request),
+            ExecutorRequest::Ask(request) => return node()?.ask(request).map(Reply::Advised),
+        }
+        .map(|executors| Reply::Executors { executors }),
         Request::Gate(GateRequest::Run { names }) => Ok(Reply::Gates { gates: node()?.run_gates(&names)? }),
         Request::Sandbox { command } => node()?.sandboxed(command).map(Reply::Sandboxed),
     }

@@ -6,7 +6,8 @@ use ascender_actors::ports::{Artifacts, Clock};
 
 use super::Node;
 use super::doctor::try_tier;
-use super::reply::{Check, Handover, OwnerState, RunDetail, RunEntry, Spending, Verified};
+use super::lineup::Selection;
+use super::reply::{Check, Cost, Handover, OwnerState, RunDetail, RunEntry, Verified};
 use super::request::Page;
 use super::session::SystemClock;
 use crate::git::ACCEPTED;
@@ -19,10 +20,10 @@ impl Node {
         let state = self.state()?;
         let (settings, settings_state) = self.settings_to_show(&state)?;
         let settings = settings.or_detected(&self.repository.root);
-        let executors: Vec<_> = settings.executors().iter().map(Executor::id).collect();
+        let executors: Vec<_> =
+            self.lineup(&settings, &state, Selection::All)?.executors.read().iter().map(Executor::id).collect();
         let now = SystemClock.now();
-        let busy =
-            |id| state.executors.get(id).and_then(|standing| standing.busy_until).is_some_and(|until| until > now);
+        let busy = |id| state.executors.get(id).and_then(|standing| standing.waiting(now)).is_some();
         let unfinished = state.pursuits.values().filter(|it| it.job.ending != Some(Ending::Finished));
         Ok(Check {
             state: match self.owner_is_running()? {
@@ -75,11 +76,6 @@ impl Node {
         }))
     }
 
-    pub(super) fn budget(&self) -> Result<Spending> {
-        let state = self.state()?;
-        Ok(Spending { usage: state.spend.usage(SystemClock.now()), caps: self.settings_to_show(&state)?.0.budget })
-    }
-
     pub(super) fn newest<T: Table>(&self, page: Page) -> Result<Vec<T>> {
         Ledger::open(&self.folder)?.map_or(Ok(Vec::new()), |ledger| ledger.newest(page.limit))
     }
@@ -126,7 +122,7 @@ impl Node {
         let failing = run.verdict.as_ref().and_then(|verdict| verdict.log).filter(|log| Some(*log) != attempt.log);
         Ok(RunDetail {
             entry: self.entries(std::slice::from_ref(&run))?.pop().ok_or_else(missing)?,
-            tokens: attempt.tokens,
+            cost: run.charge.map(Cost),
             claim: Some(attempt.summary).filter(|summary| !summary.is_empty()),
             diff: store.text(attempt.candidate.map(|candidate| candidate.patch))?,
             executor_output: store.text(attempt.log)?,

@@ -14,6 +14,7 @@ use tokio::sync::oneshot;
 
 use super::Node;
 use super::inbox::Inbox;
+use super::lineup::Lineup;
 use crate::files::{acquired, lock_file, make_private_folder};
 use crate::ledger::{Ledger, Writer};
 
@@ -34,6 +35,11 @@ impl Clock for SystemClock {
     fn random(&self) -> u64 {
         getrandom::u64().expect("Linux always has randomness")
     }
+}
+
+/// One thread is enough: the actors only decide, and effects have threads of their own.
+pub fn runtime() -> Result<Runtime> {
+    runtime::Builder::new_current_thread().enable_all().build().doing("start the runtime")
 }
 
 struct Session {
@@ -87,6 +93,7 @@ impl Node {
         &self,
         _: &Ownership,
         input: &Input,
+        lineup: Lineup,
         workshop: Workshop,
         cancel: impl FnOnce(),
     ) -> Result<(State, Result<()>)> {
@@ -101,9 +108,15 @@ impl Node {
                 session.take_inputs().await?;
             }
             journal.commit(vec![Event::OwnerStarted]).await?;
+            journal.read(|state| lineup.update(&state.recorded))?;
             inbox.put(input)?;
             let console = self.console.clone();
-            journal.listen(move |event, state| console.progress(event, state));
+            journal.listen(move |event, state| {
+                if let Event::SettingRecorded { .. } = event {
+                    lineup.update(&state.recorded).unwrap_or_else(|fault| console.notice(&fault.message));
+                }
+                console.progress(event, state);
+            });
             Ok(Supervisor::new(journal.clone(), inbox.clone()).working_in(workshop).run(stop, cancel).await)
         })?;
         // A damaged ledger gets no fresh signature.
@@ -118,7 +131,7 @@ impl Node {
             journal: Journal::open(writer.clone(), state, Arc::new(SystemClock))?,
             writer,
             inbox: Arc::new(Inbox::of(&self.folder)),
-            runtime: runtime::Builder::new_current_thread().enable_all().build().doing("start the runtime")?,
+            runtime: runtime()?,
             _lock: lock,
         })
     }

@@ -5,19 +5,18 @@ use std::env;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use ascender_actors::model::{Code, CommandLine, Direction, Doing, Fault, Measure, Metric, Result};
 use bytesize::ByteSize;
 use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
 
-use super::{Limits, Settings, registry};
+use super::{LONGEST_TIMEOUT, Limits, Settings, registry};
 use crate::checks::guards::Globs;
 use crate::files::if_present;
+use crate::gateway::is_host_pattern;
 
 pub const FILE: &str = "ascender.toml";
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// The text of one settings file.
 #[derive(Debug, Clone)]
@@ -127,7 +126,7 @@ impl Settings {
     }
 
     /// The first thing that the types alone cannot rule out.
-    fn flaw(&self) -> Option<String> {
+    pub(super) fn flaw(&self) -> Option<String> {
         let executors = self.executor.as_deref().unwrap_or_default();
         let gates = self
             .gates()
@@ -144,9 +143,17 @@ impl Settings {
         });
         let Limits { output, memory, processes, .. } = self.limits;
         let globs = [&self.scope.allow, &self.scope.protect, &self.scope.hidden, &self.sandbox.carry];
+        let host = self.gateway.hosts.iter().find(|host| !is_host_pattern(host));
+        let usd = self.budget.daily_usd;
         entries
+            .or_else(|| host.map(|host| format!("`{host}` in gateway.hosts is not a host name")))
+            .or_else(|| (!(usd.is_finite() && usd >= 0.0)).then(|| "`daily_usd` must be 0 or more".into()))
             .or_else(|| globs.into_iter().find_map(|patterns| Globs::new(patterns).err()))
-            .or_else(|| [output.0, memory.0, processes].contains(&0).then(|| "a limit of 0 lets nothing run".into()))
+            .or_else(|| {
+                [output.0, memory.0, processes, self.gateway.requests as u64]
+                    .contains(&0)
+                    .then(|| "a limit of 0 lets nothing run".into())
+            })
             .or_else(|| {
                 (self.product.setup_timeout > LONGEST_TIMEOUT).then(|| "`setup_timeout` must be under a year".into())
             })
@@ -205,6 +212,9 @@ mod tests {
         let user = Source::product("[budget]\ndaily_calls = 1\nmonthly_calls = 2\n[[executor]]\nadapter = 'tune'");
         let settings =
             Settings::layered([&user, &Source::product("executor = []\n[budget]\ndaily_calls = 3")]).unwrap();
-        assert_eq!((settings.budget.daily_calls, settings.budget.monthly_calls, settings.executors().len()), (3, 2, 0));
+        assert_eq!(
+            (settings.budget.daily_calls, settings.budget.monthly_calls, settings.executor.unwrap().len()),
+            (3, 2, 0)
+        );
     }
 }

@@ -3,6 +3,7 @@
 pub mod detect;
 mod executor;
 mod file;
+mod recorded;
 mod registry;
 pub mod template;
 
@@ -14,8 +15,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::sandbox::Tier;
-pub use executor::{Adapter, Executor};
+pub use executor::{Adapter, Dialect, Executor, Mode, Prices};
 pub use file::{FILE, Source};
+
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -25,9 +28,10 @@ pub struct Settings {
     /// Unset: detected.
     pub gate: Option<Vec<Gate>>,
     pub metric: Vec<Metric>,
-    /// Unset: the tuner.
+    /// Unset: detected.
     pub executor: Option<Vec<Executor>>,
     pub budget: Budget,
+    pub gateway: Gatekeeping,
     pub limits: Limits,
     pub sandbox: Sandboxing,
 }
@@ -48,6 +52,25 @@ pub struct Product {
 impl Default for Product {
     fn default() -> Self {
         Self { intent: None, setup: None, setup_timeout: Duration::from_secs(30 * 60) }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Gatekeeping {
+    /// Hosts that executors may reach by a tunnel, as `name`, `*.name` or `name:port`. The port is 443 unless given. Gates reach none.
+    pub hosts: Vec<String>,
+    /// Provider requests in one call.
+    pub requests: usize,
+    /// Ends a call that makes the same tool call this many times in a row. 0 never does.
+    pub repeats: usize,
+    /// Ends a call that should change files, and has changed none after this many tool calls. 0 never does.
+    pub exploration: usize,
+}
+
+impl Default for Gatekeeping {
+    fn default() -> Self {
+        Self { hosts: Vec::new(), requests: 200, repeats: 6, exploration: 80 }
     }
 }
 
@@ -109,10 +132,6 @@ pub struct Sandboxing {
 impl Settings {
     pub fn gates(&self) -> &[Gate] {
         self.gate.as_deref().unwrap_or_default()
-    }
-
-    pub fn executors(&self) -> Vec<Executor> {
-        self.executor.clone().unwrap_or_else(|| vec![Executor::new(Adapter::Tune)])
     }
 
     /// Fills in from the checkout what the files leave unsaid.

@@ -25,7 +25,7 @@ pub fn keys(table: Option<&str>) -> Vec<&'static str> {
 /// What was most likely meant by `unknown`: a key of the same table, or the same key in another.
 pub fn nearest(table: Option<&str>, unknown: &str) -> Option<String> {
     let unknown = unknown.to_lowercase();
-    let home = keys(None).into_iter().find(|other| Some(*other) != table && keys(Some(other)).contains(&&*unknown));
+    let home = keys(None).into_iter().rfind(|other| Some(*other) != table && keys(Some(other)).contains(&&*unknown));
     let likeness = |key: &&str| strsim::jaro_winkler(key, &unknown);
     let similar = keys(table).into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     match (similar, home) {

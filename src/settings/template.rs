@@ -14,9 +14,9 @@ const REST: &str = r#"
 # run = "./bench.sh"
 # measure = "time"        # or print a number, and set direction = "min" or "max"
 
-# Who proposes changes. With none, the built-in tuner does.
+# Who proposes changes. With none: Codex or Claude Code if you are signed in, and the tuner for marked literals.
 # [[executor]]
-# adapter = "openai"      # any compatible endpoint; or "command", with run = "my-agent"
+# adapter = "openai"      # or "anthropic", "codex-cli", "claude-cli", "command"
 # base_url = "http://localhost:8080/v1"
 # model = "my-model"
 # credential_env = "MY_KEY"

@@ -1,21 +1,26 @@
 //! Takes each input exactly once: it is recorded, then its file is removed, then its id is forgotten.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use crate::actor::{Core, Step, Task};
 use crate::model::{Event, InputId, State, Time};
 use crate::ports::Inbox;
 
+/// How soon a command from another terminal reaches a running owner.
+const POLL: Duration = Duration::from_millis(250);
+
 pub struct InboxCore {
     inbox: Arc<dyn Inbox>,
-    /// The files have been listed since this owner started.
-    collected: Arc<AtomicBool>,
+    /// When the files were last listed. Forgetting it costs one more listing.
+    collected: Arc<Mutex<Option<Time>>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Effect {
-    Collect,
+    Collect(Time),
     Clear(InputId),
 }
 
@@ -29,13 +34,14 @@ impl Core for InboxCore {
     const NAME: &'static str = "inbox";
     type Effect = Effect;
 
-    fn step(&self, state: &State, under_way: &[Effect], _: Time) -> Step<Effect> {
-        match state.uncleared.first() {
+    fn step(&self, state: &State, under_way: &[Effect], now: Time) -> Step<Effect> {
+        let recent = self.collected.lock().filter(|at| (*at..*at + POLL).contains(&now));
+        match (recent, state.uncleared.first()) {
             // One thing at a time, so that a listing never sees a file whose id is being forgotten.
             _ if !under_way.is_empty() => Step::idle(),
-            _ if !self.collected.load(Ordering::Acquire) => Step::start(Effect::Collect),
-            Some(id) => Step::start(Effect::Clear(id.clone())),
-            None => Step::idle(),
+            (None, _) => Step::start(Effect::Collect(now)),
+            (_, Some(id)) => Step::start(Effect::Clear(id.clone())),
+            (Some(at), None) => Step::wake_at(at + POLL),
         }
     }
 
@@ -43,7 +49,7 @@ impl Core for InboxCore {
         let inbox = self.inbox.clone();
         Some(match effect.clone() {
             Effect::Clear(id) => Box::new(move || inbox.remove(&id).map(|()| vec![Event::InputCleared { id }])),
-            Effect::Collect => {
+            Effect::Collect(at) => {
                 let (taken, collected) = (state.uncleared.clone(), self.collected.clone());
                 Box::new(move || {
                     let mut events = Vec::new();
@@ -53,7 +59,7 @@ impl Core for InboxCore {
                             Err(why) => inbox.quarantine(&id).map(|()| Event::InputQuarantined { id, why })?,
                         });
                     }
-                    collected.store(true, Ordering::Release);
+                    *collected.lock() = Some(at);
                     Ok(events)
                 })
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, ExecutorId, Fault, RunId, Tree, Verdict};
+use super::{Attempt, Errand, ExecutorId, Fault, Stage, Time, Tree, Verdict};
 
 /// Values of the literals marked for the tuner, as source text, by a key that survives unrelated edits.
 pub type Point = BTreeMap<String, String>;
@@ -21,7 +21,8 @@ pub struct Trial {
 #[derive(Debug, Clone)]
 pub struct Call {
     pub executor: ExecutorId,
-    pub run: RunId,
+    pub errand: Errand,
+    pub stage: Stage,
     pub generation: u32,
     /// The run's place among `cohort_size`, from 1.
     pub number: u32,
@@ -34,18 +35,24 @@ pub struct Call {
     pub seed: u64,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub enum Answer {
-    /// The executor worked. Without a candidate the verdict says why; it is `None` when nothing was changed.
-    Worked(Box<Attempt>, Option<Verdict>),
-    Refused(Refusal),
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Answer {
+    /// `None` if the executor did no work, in which case the call is not charged.
+    pub attempt: Option<Attempt>,
+    /// Why there is no candidate, or no answer to a question, unless the executor simply gave none.
+    pub trouble: Option<Verdict>,
+    /// Its last words in full, where a question's answer is.
+    pub text: String,
+    /// What kept it from starting, or from finishing.
+    pub refusal: Option<Refusal>,
 }
 
-/// Why an executor did no work. The call is not charged.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Refusal {
-    /// It may answer later: a rate limit, an outage or a dropped connection.
+    /// It may answer soon: a rate limit, an outage or a dropped connection.
     Busy { why: String, retry_after: Option<Duration> },
-    /// It will not answer until a person changes something: a bad key, a missing program, nothing to tune.
+    /// The account's allowance is used up.
+    UsageLimit { why: String, reset: Option<Time> },
+    /// Every call would end the same way: a bad key, a missing program, a cap, nothing to tune.
     Unfit(Fault),
 }

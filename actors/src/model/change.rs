@@ -93,7 +93,7 @@ pub enum Health {
 }
 
 /// Something that can be built and checked: a commit, or a candidate on one.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Tree {
     /// The user's own commit beneath it. The product's set-up runs on nothing else.
     pub footing: CommitId,

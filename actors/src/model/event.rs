@@ -1,14 +1,38 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Attempt, Baseline, Branch, Change, ChangeId, CommitId, Confirmation, Digest, Effort, Ending, ExecutorId, Fault,
-    Findings, GoalId, GoalSpec, InputId, Published, Replay, RunId, Time, Verdict,
+    Advice, Attempt, Baseline, Branch, Change, ChangeId, Charge, CommitId, Confirmation, Digest, Effort, Ending,
+    Errand, ExecutorId, Fault, Findings, GoalId, GoalSpec, InputId, Pause, Published, QuestionId, Replay, RunId, Stage,
+    Tree, Verdict, Wait,
 };
+
+/// A setting that a command made: `["budget", "daily_calls"]`, `["executor", id]` or `["executor", id, key]`.
+/// It replaces whatever was recorded at or under its path, and null only does that.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Recorded {
+    pub path: Vec<String>,
+    pub value: serde_json::Value,
+}
+
+impl Recorded {
+    pub fn add_to(self, all: &mut Vec<Self>) {
+        all.retain(|old| !old.path.starts_with(&self.path));
+        all.extend((!self.value.is_null()).then_some(self));
+    }
+}
 
 /// What a person asks of the owner, by way of the inbox.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Input {
+    Record {
+        settings: Vec<Recorded>,
+    },
+    Ask {
+        stage: Stage,
+        text: String,
+        tree: Tree,
+    },
     /// `text` is all of `ascender.toml`.
     AcceptSettings {
         text: String,
@@ -54,6 +78,15 @@ pub enum Event {
     SettingsAccepted {
         text: String,
     },
+    SettingRecorded {
+        setting: Recorded,
+    },
+    QuestionAsked {
+        question: QuestionId,
+        stage: Stage,
+        text: String,
+        tree: Tree,
+    },
     BaseChosen {
         branch: Branch,
     },
@@ -95,24 +128,38 @@ pub enum Event {
         number: u32,
     },
     CallReserved {
-        run: RunId,
+        errand: Errand,
         executor: ExecutorId,
         charged: bool,
+    },
+    /// All that the call may have cost so far. An estimate comes before each request, and the true figure after it.
+    CallMetered {
+        errand: Errand,
+        charge: Charge,
     },
     CallEnded {
         run: RunId,
         attempt: Attempt,
     },
-    ExecutorBusy {
-        run: RunId,
-        executor: ExecutorId,
-        why: String,
-        until: Time,
+    /// The errand needs another call. This one stays charged if it `worked`.
+    CallRefused {
+        errand: Errand,
+        worked: bool,
     },
-    ExecutorUnfit {
-        run: RunId,
+    QuestionAnswered {
+        question: QuestionId,
+        answer: Result<Advice, Fault>,
+    },
+    ExecutorWaiting {
         executor: ExecutorId,
-        fault: Fault,
+        wait: Wait,
+    },
+    ExecutorPaused {
+        executor: ExecutorId,
+        pause: Pause,
+    },
+    ExecutorReady {
+        executor: ExecutorId,
     },
 
     // The verifier.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 pub enum Code {
     GoalNotMet,
     CheckFailed,
+    InvalidAnswer,
 
     Usage,
     NotARepository,
@@ -48,7 +49,7 @@ impl Code {
     pub fn exit_status(self) -> u8 {
         use Code::*;
         match self {
-            GoalNotMet | CheckFailed => 1,
+            GoalNotMet | CheckFailed | InvalidAnswer => 1,
             Usage | NotARepository | NoCommits | NotFound | InvalidSettings | LimitExceeded | MissingProgram
             | NoExecutor | ExecutorRefused | SetupFailed | GateRed | GateTimeout | MetricFailed | NewerFormat => 2,
             SettingsNotAccepted | BudgetSpent | NoSandbox | AnotherOwner => 3,

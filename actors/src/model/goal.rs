@@ -3,8 +3,8 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Baseline, Branch, Change, CommitId, Digest, ExecutorId, Fault, Gate, GoalId, Line, Metric, Phase, Run, RunId,
-    Status, Time, Trial, Verdict,
+    Baseline, Branch, Change, Charge, CommitId, Digest, Fault, Gate, GoalId, Line, Metric, Phase, Run, RunId, Status,
+    Time, Trial, Verdict,
 };
 
 /// What a person asked for. Asking for the same on the same branch is the same goal.
@@ -73,12 +73,12 @@ pub struct Job {
     pub cohort: Option<Cohort>,
     pub baseline: Option<Baseline>,
     pub changes: Vec<Change>,
+    /// Of its calls that have ended.
+    pub charge: Option<Charge>,
     /// Runs that have ended, by status.
     pub tally: BTreeMap<Status, u32>,
     /// The trees already turned down on the current parent.
     pub judged: VecDeque<Judged>,
-    /// Executors that need a person before they are asked again.
-    pub unfit: BTreeMap<ExecutorId, Fault>,
     /// Why no more work can start.
     pub held: Option<Fault>,
     pub ending: Option<Ending>,
@@ -126,10 +126,10 @@ impl Cohort {
         self.runs.iter().find(|run| run.status() == Status::Accepted)
     }
 
-    /// The lowest candidate number that still needs a run. An interrupted run gives its number back.
+    /// The lowest candidate number that still needs a run. A run that was cut off gives its number back.
     pub fn vacancy(&self, effort: Effort) -> Option<u32> {
         let mut taken = vec![false; effort.candidates as usize];
-        for run in self.runs.iter().filter(|run| run.status() != Status::Interrupted) {
+        for run in self.runs.iter().filter(|run| run.counts()) {
             if let Some(place) = taken.get_mut(run.number as usize - 1) {
                 *place = true;
             }

@@ -67,6 +67,7 @@ macro_rules! text_id {
 serial_id!(GoalId, 'g');
 serial_id!(RunId, 'r');
 serial_id!(ChangeId, 'c');
+serial_id!(QuestionId, 'q');
 text_id!(CommitId);
 text_id!(ExecutorId);
 text_id!(
@@ -77,6 +78,23 @@ text_id!(
     /// A branch's short name, or `HEAD` for a detached one.
     Branch
 );
+
+/// What a call is made for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Errand {
+    Run(RunId),
+    Question(QuestionId),
+}
+
+impl fmt::Display for Errand {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Run(run) => run.fmt(f),
+            Self::Question(question) => question.fmt(f),
+        }
+    }
+}
 
 impl CommitId {
     pub fn short(&self) -> &str {
@@ -115,7 +133,7 @@ pub fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("model types have string keys")
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Time(#[serde(with = "humantime_serde")] pub SystemTime);
 
 impl Time {

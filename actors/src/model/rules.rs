@@ -5,20 +5,17 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CommandLine, ExecutorId};
+use super::CommandLine;
 
 /// How long one gate or metric may take, unless it says otherwise.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
-/// What the actors need to know of the settings.
+/// What a job is judged by. It holds from the job's start to its end.
 #[derive(Debug, Clone, Default)]
 pub struct Rules {
     pub intent: Option<String>,
     pub scope: Scope,
     pub gates: Vec<Gate>,
-    /// Those that can make candidates.
-    pub executors: Vec<Route>,
-    pub budget: Budget,
 }
 
 impl Rules {
@@ -33,15 +30,6 @@ impl Rules {
         }
         gates
     }
-}
-
-/// An executor, as the router sees it.
-#[derive(Debug, Clone)]
-pub struct Route {
-    pub id: ExecutorId,
-    pub priority: i32,
-    /// Its calls count against the budget.
-    pub charged: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -175,13 +163,15 @@ pub struct Budget {
     pub daily_calls: u64,
     /// Executor calls in any 30 days.
     pub monthly_calls: u64,
-    /// Reported tokens in any 24 hours, cached ones included. Checked before each call.
+    /// Tokens in any 24 hours, cached ones included.
     pub daily_tokens: u64,
+    /// Money in any 24 hours, where its price is known.
+    pub daily_usd: f64,
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { daily_calls: 50, monthly_calls: 1_000, daily_tokens: 50_000_000 }
+        Self { daily_calls: 50, monthly_calls: 1_000, daily_tokens: 50_000_000, daily_usd: 20.0 }
     }
 }
 

@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ChangeId, CommitId, Confirmation, Digest, ExecutorId, GoalId, Point, RunId, Screening, Time};
+use super::{ChangeId, Charge, CommitId, Confirmation, Digest, ExecutorId, GoalId, Point, RunId, Screening, Time};
 
 /// One executor attempt on one parent, with its evidence.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub struct Run {
     pub phase: Phase,
     pub started: Time,
     pub ended: Option<Time>,
+    /// Of all its calls that have ended.
+    pub charge: Option<Charge>,
     pub attempt: Option<Attempt>,
     pub findings: Option<Findings>,
     pub confirmation: Option<Confirmation>,
@@ -91,8 +93,8 @@ pub struct Attempt {
     /// What the executor says that it did. It decides nothing.
     pub summary: String,
     pub log: Option<Digest>,
-    /// Input plus output. `None` when the executor does not say.
-    pub tokens: Option<u64>,
+    /// A limit or an outage stopped it. Its candidate is judged, but losing costs no turn.
+    pub cut_short: bool,
     /// The tuner's choice. Such a candidate differs from its parent in marked literals alone.
     pub point: Option<Point>,
     pub candidate: Option<Candidate>,
@@ -149,6 +151,17 @@ impl fmt::Display for GateSummary {
 impl Run {
     pub fn status(&self) -> Status {
         self.verdict.as_ref().map_or(Status::Running, |verdict| verdict.status)
+    }
+
+    /// It had its fair chance, or is still having it.
+    pub fn counts(&self) -> bool {
+        match self.status() {
+            Status::Interrupted => false,
+            Status::Running | Status::Accepted => true,
+            Status::Rejected | Status::NoEffect | Status::Failed => {
+                !self.attempt.as_ref().is_some_and(|it| it.cut_short)
+            }
+        }
     }
 
     pub fn candidate(&self) -> Option<&Candidate> {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Baseline, Branch, ChangeId, Cohort, CommitId, ExecutorId, GoalId, Health, Input, InputId, Line, Look, Published,
-    Pursuit, Run, RunId, Spend, Time,
+    Pursuit, Question, QuestionId, Recorded, Run, RunId, Spend, Standing,
 };
 
 /// What the events add up to. It holds what decisions need and no history, so a checkpoint of it stays small.
@@ -12,6 +12,8 @@ use super::{
 pub struct State {
     /// The accepted text of `ascender.toml`.
     pub settings: Option<String>,
+    /// What commands have set on top of the files, oldest first.
+    pub recorded: Vec<Recorded>,
     /// Taken, and waiting for the owner.
     pub inputs: BTreeMap<InputId, Input>,
     /// Taken, with the file perhaps still in the inbox.
@@ -27,21 +29,16 @@ pub struct State {
     pub follow: Option<Look>,
     pub published: Option<Published>,
 
+    /// This owner's, answered or not.
+    pub questions: BTreeMap<QuestionId, Question>,
     pub spend: Spend,
     pub executors: BTreeMap<ExecutorId, Standing>,
 
     pub last_goal: GoalId,
     pub last_run: RunId,
     pub last_change: ChangeId,
-}
-
-/// How an executor has been answering.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Standing {
-    pub last_run: RunId,
-    pub busy_until: Option<Time>,
-    /// Refusals since its last answer.
-    pub refusals: u32,
+    pub last_question: QuestionId,
+    pub last_call: u64,
 }
 
 /// A generation that may be worked on: its parent is the tip, and has been checked.
@@ -95,6 +92,12 @@ impl State {
     /// A run of the focused goal's open generation.
     pub fn run(&self, id: RunId) -> Option<&Run> {
         self.focused()?.job.cohort.as_ref()?.runs.iter().find(|run| run.id == id)
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.has_inputs()
+            || self.pursuit().is_some()
+            || self.questions.values().any(|question| question.answer.is_none())
     }
 
     pub fn has_inputs(&self) -> bool {

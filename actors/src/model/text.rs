@@ -2,6 +2,11 @@
 
 use std::borrow::Cow;
 
+/// The word that JSON has for a state or a kind.
+pub fn word(value: impl serde::Serialize) -> String {
+    super::to_json(&value).trim_matches('"').into()
+}
+
 /// "1 test", "3 tests".
 pub fn counted<N: std::fmt::Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
     let plural = if count == N::from(1) { "" } else { "s" };

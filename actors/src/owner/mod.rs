@@ -27,6 +27,12 @@ fn interpret(state: &State, id: &InputId, input: &Input) -> Vec<Event> {
     let mut events = vec![Event::InputHandled { id: id.clone() }];
     match input.clone() {
         Input::AcceptSettings { text } => events.push(Event::SettingsAccepted { text }),
+        Input::Record { settings } => {
+            events.extend(settings.into_iter().map(|setting| Event::SettingRecorded { setting }))
+        }
+        Input::Ask { stage, text, tree } => {
+            events.push(Event::QuestionAsked { question: state.last_question.next(), stage, text, tree })
+        }
         Input::ChooseBase { branch } => events.push(Event::BaseChosen { branch }),
         Input::Pursue { spec, branch, effort, rules, salt } => {
             events.push(Event::BaseChosen { branch: branch.clone() });

@@ -37,7 +37,7 @@ impl Core for PortfolioCore {
 
     fn prepare(&self, Close: &Close, state: &State) -> Option<Task> {
         let cohort = state.pursuit()?.job.cohort.as_ref()?;
-        let counted = cohort.runs.iter().any(|run| run.status() != Status::Interrupted);
+        let counted = cohort.runs.iter().any(Run::counts);
         let (workshop, keep) = (self.0.clone(), still_needed(state));
         Some(Box::new(move || workshop.artifacts.sweep(&keep).map(|()| vec![Event::GenerationClosed { counted }])))
     }

@@ -1,137 +1,200 @@
-//! Finds an executor for each run, reserves its call, and waits when none can answer.
+//! Finds an executor for each run and question, reserves its call, and waits when none can answer.
 
+mod choice;
+mod meter;
+mod outcome;
 mod prompt;
 
-use std::cmp::Reverse;
 use std::sync::Arc;
-use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use crate::actor::{Core, Step, Task};
+use crate::journal::Journal;
 use crate::model::{
-    Active, Answer, Call, Code, Event, Fault, Job, Phase, Refusal, Route, RunId, Standing, State, Status, Time, Verdict,
+    Active, Call, Errand, Event, ExecutorId, Fault, Phase, Question, QuestionId, RunId, Stage, State, Status, Time,
+    Tree, Verdict,
 };
 use crate::ports::Workshop;
+use choice::{Choice, choose};
+use meter::CallMeter;
+use outcome::Circumstances;
 use prompt::Brief;
 
-const FIRST_WAIT: Duration = Duration::from_secs(1);
-const LONGEST_WAIT: Duration = Duration::from_secs(5 * 60);
-/// A `Retry-After` is honoured as given, short of the absurd.
-const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(31 * 24 * 60 * 60);
-
-pub struct RouterCore(pub Arc<Workshop>);
-
-enum Choice<'a> {
-    Now(&'a Route),
-    Later(Time),
-    Never(Fault),
+pub struct RouterCore {
+    workshop: Arc<Workshop>,
+    journal: Journal,
+    /// Held from checking a cap to recording against it, so that calls side by side cannot both take the last of it.
+    admission: Arc<Mutex<()>>,
 }
 
-impl Core for RouterCore {
-    const NAME: &'static str = "router";
-    /// The run whose executor is being called.
-    type Effect = RunId;
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Effect {
+    Call(Errand),
+    Probe(ExecutorId),
+}
 
-    fn step(&self, state: &State, under_way: &[RunId], now: Time) -> Step<RunId> {
-        let Some(Active { pursuit, cohort, .. }) = state.active() else { return Step::idle() };
-        let job = &pursuit.job;
-        let interrupt =
-            |run, reason: &str| Event::RunClosed { run, verdict: Verdict::new(Status::Interrupted, reason) };
-        // The call may have been paid for, so it is never made again under the same reservation.
-        if let Some(lost) = cohort.in_phase(Phase::Calling).find(|run| !under_way.contains(&run.id)) {
-            return Step::record([interrupt(lost.id, "its call was lost")]);
-        }
-        let waiting = cohort.in_phase(Phase::Waiting).find(|run| !under_way.contains(&run.id));
-        if let Some(fault) = &job.held {
-            return Step::record(waiting.map(|run| interrupt(run.id, &fault.message)));
-        }
-        let (run, opening) = match (waiting, cohort.vacancy(job.effort)) {
-            _ if under_way.len() >= job.effort.jobs as usize => return Step::idle(),
-            (Some(run), _) => (run.id, None),
-            // Once a nominee is chosen, a larger cohort asked for on resuming starts with the next generation.
-            (None, Some(number)) if cohort.live().all(|run| run.phase <= Phase::Screened) => {
-                (state.last_run.next(), Some(Event::RunOpened { run: state.last_run.next(), number }))
-            }
-            (None, _) => return Step::idle(),
-        };
-        match self.choose(state, job, now) {
-            Choice::Now(route) => {
-                let reserved = Event::CallReserved { run, executor: route.id.clone(), charged: route.charged };
-                Step::record(opening.into_iter().chain([reserved])).then(run)
-            }
-            Choice::Later(at) => Step { wake_at: Some(at), ..Step::idle() },
-            // A call under way may yet be refunded.
-            Choice::Never(_) if !under_way.is_empty() => Step::idle(),
-            Choice::Never(fault) => Step::record([Event::JobHeld { fault }]),
-        }
+/// An errand that needs an executor.
+struct Demand {
+    errand: Errand,
+    stage: Stage,
+    /// A new run is opened only once it has one.
+    opening: Option<Event>,
+}
+
+impl RouterCore {
+    pub fn new(workshop: Arc<Workshop>, journal: Journal) -> Self {
+        Self { workshop, journal, admission: Arc::default() }
     }
 
-    fn prepare(&self, run: &RunId, state: &State) -> Option<Task> {
-        let (active, run) = (state.active()?, state.run(*run)?);
-        let Active { pursuit, baseline, line, .. } = active;
-        let parent_value = baseline.metric.as_ref().zip(pursuit.goal.spec.metric.as_ref());
-        let mut call = Call {
-            executor: run.executor.clone(),
-            run: run.id,
-            generation: run.generation,
-            number: run.number,
-            cohort_size: pursuit.job.effort.candidates.max(run.number),
-            parent: line.tree(),
-            prompt: String::new(),
-            trials: pursuit.trials.clone(),
-            parent_loss: parent_value.map(|(reference, metric)| metric.better().loss(reference.value())),
-            seed: pursuit.derive(&format!("tune {}", pursuit.trials.len()), run.generation),
+    fn call(&self, errand: Errand, state: &State) -> Option<Task> {
+        let (workshop, journal, admission) = (self.workshop.clone(), self.journal.clone(), self.admission.clone());
+        let (mut call, brief, provable) = match errand {
+            Errand::Run(run) => {
+                let active = state.active()?;
+                let provable = active.baseline.falls_short() || active.baseline.metric.is_some();
+                (mutation(active, state, run)?, Some(Brief::of(active, state.run(run)?)), provable)
+            }
+            Errand::Question(id) => {
+                let question @ Question { stage, tree, executor, .. } = state.questions.get(&id)?;
+                let prompt = prompt::question(question, &workshop);
+                (Call { prompt, ..plain_call(errand, *stage, executor.clone()?, tree.clone()) }, None, false)
+            }
         };
-        let refusals = state.executors.get(&run.executor).map_or(0, |standing| standing.refusals);
-        let (workshop, brief) = (self.0.clone(), Brief::of(active, run));
+        let retry = workshop.roster.read().routes.iter().find(|route| route.id == call.executor)?.retry;
+        let refusals = refusals(state, &call.executor);
         Some(Box::new(move || {
-            call.prompt = brief.write(&workshop)?;
-            let answer = workshop.executors.call(&call)?;
-            Ok(record(call, answer, refusals, workshop.clock.now()))
+            if let Some(brief) = brief {
+                call.prompt = brief.write(&workshop)?;
+            }
+            let meter = CallMeter { errand, journal, admission, roster: workshop.roster.clone() };
+            let answer = workshop.executors.call(&call, Arc::new(meter))?;
+            Ok(outcome::record(call, answer, Circumstances { now: workshop.clock.now(), retry, refusals, provable }))
         }))
     }
 }
 
-impl RouterCore {
-    /// The highest priority that can answer now; among equals, the one that has waited longest for work.
-    fn choose(&self, state: &State, job: &Job, now: Time) -> Choice<'_> {
-        let rules = &self.0.rules;
-        let fit = || rules.executors.iter().filter(|route| !job.unfit.contains_key(&route.id));
-        let budget = state.spend.usage(now).within(&rules.budget);
-        let usable = || fit().filter(|route| !route.charged || budget.is_ok());
-        let standing = |route: &Route| state.executors.get(&route.id).copied().unwrap_or_else(Standing::default);
+impl Core for RouterCore {
+    const NAME: &'static str = "router";
+    type Effect = Effect;
 
-        let ready = usable().filter(|route| standing(route).busy_until.is_none_or(|until| until <= now));
-        if let Some(route) = ready.min_by_key(|route| (Reverse(route.priority), standing(route).last_run)) {
-            return Choice::Now(route);
+    fn step(&self, state: &State, under_way: &[Effect], now: Time) -> Step<Effect> {
+        let idle = |errand| !under_way.contains(&Effect::Call(errand));
+        if let Some(event) = loose_end(state, &idle) {
+            return Step::record([event]);
         }
-        if let Some(at) = usable().filter_map(|route| standing(route).busy_until).min() {
-            return Choice::Later(at);
-        }
-        let preferred = rules.executors.iter().min_by_key(|route| Reverse(route.priority));
-        Choice::Never(match (budget.clone(), preferred.and_then(|route| job.unfit.get(&route.id))) {
-            (Err(spent), _) if fit().next().is_some() => spent,
-            (_, Some(unfit)) => unfit.clone(),
-            (_, None) => Fault::new(
-                Code::NoExecutor,
-                "no executor can make candidates",
-                "pass `--agent COMMAND`, or add an [[executor]] to ascender.toml",
-            ),
-        })
+        let calls = under_way.iter().filter(|effect| matches!(effect, Effect::Call(_))).count();
+        let Some(Demand { errand, stage, opening }) = demand(state, &idle, calls) else { return Step::idle() };
+        let (choice, probes) = choose(&self.workshop.roster.read(), state, stage, now);
+        let step = match choice {
+            Choice::Now { executor, charged } => {
+                Step::record(opening.into_iter().chain([Event::CallReserved { errand, executor, charged }]))
+                    .then(Effect::Call(errand))
+            }
+            Choice::Later(at) => Step::wake_at(at),
+            // A call under way may yet be refunded, and a probe may yet succeed.
+            Choice::Never(_) if !under_way.is_empty() || !probes.is_empty() => Step::idle(),
+            Choice::Never(fault) => Step::record([give_up(errand, fault)]),
+        };
+        probes.into_iter().map(Effect::Probe).filter(|probe| !under_way.contains(probe)).fold(step, Step::then)
+    }
+
+    fn prepare(&self, effect: &Effect, state: &State) -> Option<Task> {
+        let executor = match effect {
+            Effect::Call(errand) => return self.call(*errand, state),
+            Effect::Probe(executor) => executor.clone(),
+        };
+        let (workshop, refusals) = (self.workshop.clone(), refusals(state, &executor));
+        Some(Box::new(move || {
+            Ok(vec![match workshop.executors.probe(&executor) {
+                Ok(()) => Event::ExecutorReady { executor },
+                Err(fault) => outcome::pause(executor, fault, refusals, workshop.clock.now()),
+            }])
+        }))
     }
 }
 
-fn record(Call { run, executor, .. }: Call, answer: Answer, refusals: u32, now: Time) -> Vec<Event> {
-    match answer {
-        Answer::Worked(attempt, verdict) => {
-            let unchanged = attempt.candidate.is_none().then(|| Verdict::new(Status::NoEffect, "it changed no file"));
-            let closed = verdict.or(unchanged).map(|verdict| Event::RunClosed { run, verdict });
-            [Event::CallEnded { run, attempt: *attempt }].into_iter().chain(closed).collect()
-        }
-        Answer::Refused(Refusal::Unfit(fault)) => vec![Event::ExecutorUnfit { run, executor, fault }],
-        Answer::Refused(Refusal::Busy { why, retry_after }) => {
-            let backoff = FIRST_WAIT.saturating_mul(1 << refusals.min(16)).min(LONGEST_WAIT);
-            let wait = retry_after.map_or(backoff, |asked| asked.clamp(FIRST_WAIT, LONGEST_ASKED_WAIT));
-            vec![Event::ExecutorBusy { run, executor, why, until: now + wait }]
-        }
+/// A call that nothing is making any more may have been paid for, so it is never made again under its reservation.
+/// A run that waits in a job that is held will get no call at all.
+fn loose_end(state: &State, idle: &dyn Fn(Errand) -> bool) -> Option<Event> {
+    let lost = |(id, question): &(&QuestionId, &Question)| {
+        question.executor.is_some() && question.answer.is_none() && idle(Errand::Question(**id))
+    };
+    if let Some((id, _)) = state.questions.iter().find(lost) {
+        return Some(Event::CallRefused { errand: Errand::Question(*id), worked: true });
     }
+    let Active { pursuit, cohort, .. } = state.active()?;
+    cohort.live().filter(|run| idle(Errand::Run(run.id))).find_map(|run| {
+        let reason = match run.phase {
+            Phase::Calling => "its call was lost",
+            Phase::Waiting => &pursuit.job.held.as_ref()?.message,
+            _ => return None,
+        };
+        Some(Event::RunClosed { run: run.id, verdict: Verdict::new(Status::Interrupted, reason) })
+    })
+}
+
+fn demand(state: &State, idle: &dyn Fn(Errand) -> bool, calls: usize) -> Option<Demand> {
+    let mut questions = state.questions.iter().map(|(id, question)| (Errand::Question(*id), question));
+    if let Some((errand, question)) =
+        questions.find(|(errand, it)| it.executor.is_none() && it.answer.is_none() && idle(*errand))
+    {
+        return Some(Demand { errand, stage: question.stage, opening: None });
+    }
+    let Active { pursuit, cohort, .. } = state.active()?;
+    if pursuit.job.held.is_some() || calls >= pursuit.job.effort.jobs as usize {
+        return None;
+    }
+    let (run, opening) = match cohort.in_phase(Phase::Waiting).find(|run| idle(Errand::Run(run.id))) {
+        Some(run) => (run.id, None),
+        // Once there is a nominee, a vacancy waits to see whether that wins.
+        None if cohort.live().any(|run| run.phase > Phase::Screened) => return None,
+        None => (
+            state.last_run.next(),
+            Some(Event::RunOpened { run: state.last_run.next(), number: cohort.vacancy(pursuit.job.effort)? }),
+        ),
+    };
+    Some(Demand { errand: Errand::Run(run), stage: Stage::Mutation, opening })
+}
+
+fn give_up(errand: Errand, fault: Fault) -> Event {
+    match errand {
+        Errand::Run(_) => Event::JobHeld { fault },
+        Errand::Question(question) => Event::QuestionAnswered { question, answer: Err(fault) },
+    }
+}
+
+fn refusals(state: &State, executor: &ExecutorId) -> u32 {
+    state.executors.get(executor).map_or(0, |standing| standing.refusals)
+}
+
+fn plain_call(errand: Errand, stage: Stage, executor: ExecutorId, parent: Tree) -> Call {
+    let (prompt, trials, parent_loss, seed) = Default::default();
+    Call {
+        executor,
+        errand,
+        stage,
+        generation: 1,
+        number: 1,
+        cohort_size: 1,
+        parent,
+        prompt,
+        trials,
+        parent_loss,
+        seed,
+    }
+}
+
+fn mutation(Active { pursuit, baseline, line, .. }: Active, state: &State, run: RunId) -> Option<Call> {
+    let run = state.run(run)?;
+    let measured = baseline.metric.as_ref().zip(pursuit.goal.spec.metric.as_ref());
+    Some(Call {
+        generation: run.generation,
+        number: run.number,
+        cohort_size: pursuit.job.effort.candidates.max(run.number),
+        trials: pursuit.trials.clone(),
+        parent_loss: measured.map(|(reference, metric)| metric.better().loss(reference.value())),
+        seed: pursuit.derive(&format!("tune {}", pursuit.trials.len()), run.generation),
+        ..plain_call(Errand::Run(run.id), Stage::Mutation, run.executor.clone(), line.tree())
+    })
 }

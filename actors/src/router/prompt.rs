@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use crate::model::text::excerpt;
-use crate::model::{Active, Baseline, Direction, Effort, GoalSpec, Measure, Result, Run, Setback};
+use crate::model::{Active, Baseline, Direction, Effort, GoalSpec, Measure, Question, Result, Run, Setback, Stage};
 use crate::ports::Workshop;
 
 /// Bytes of each log and each diff.
@@ -33,9 +33,7 @@ impl Brief {
         // Fixed text comes first: some agents take a leading `/word` for a command.
         let mut prompt =
             format!("Change this repository to meet the goal below.\n\n# Goal\n\n{}\n", self.spec.text.trim());
-        if let Some(intent) = &workshop.rules.intent {
-            _ = write!(prompt, "\n# What the project is aiming for\n\n{}\n", intent.trim());
-        }
+        prompt += &intent(workshop);
         prompt += &self.judging(workshop);
         for gate in self.baseline.gates.iter().filter(|gate| !gate.passed) {
             if let Some(log) = workshop.artifacts.text(gate.log)? {
@@ -97,6 +95,29 @@ impl Brief {
         }
         text
     }
+}
+
+pub fn question(Question { stage, text, .. }: &Question, workshop: &Workshop) -> String {
+    let task = match stage {
+        Stage::Discovery => "Propose the work on it that is most worth doing",
+        Stage::Planning => "Plan how to meet the goal below",
+        Stage::Evaluation | Stage::Mutation => "Judge whether the statement below holds for it",
+    };
+    let schema = stage.schema().unwrap_or_default();
+    let opening = format!("Read this repository, and change nothing. {task}.\n\n# The request\n\n{}\n", text.trim());
+    format!(
+        "{opening}{}\n# Your answer\n\nEnd with one JSON object that fits this schema:\n\n{schema}\n",
+        intent(workshop)
+    )
+}
+
+fn intent(workshop: &Workshop) -> String {
+    workshop
+        .rules
+        .intent
+        .iter()
+        .map(|intent| format!("\n# What the project is aiming for\n\n{}\n", intent.trim()))
+        .collect()
 }
 
 /// Indented, so that nothing in it can pass for a heading of ours.

@@ -62,6 +62,17 @@ pub fn apply(files: &dyn Files, reply: &str) -> Result<Applied, String> {
     Ok(Applied { files: draft.edited, summary })
 }
 
+/// One replacement in one file, matched as leniently as a block is.
+pub fn replace(path: &str, content: &[u8], old: &str, new: &str) -> Result<Vec<u8>, String> {
+    let lines = old.lines().chain(["======="]).chain(new.lines()).collect();
+    splice::Document::new(path, content).edit(&reply::Block {
+        path: None,
+        mentioned: None,
+        lines,
+        dividers: vec![old.lines().count()],
+    })
+}
+
 /// The tree with the blocks so far applied.
 struct Draft<'a> {
     files: &'a dyn Files,

@@ -3,9 +3,12 @@
 use std::collections::VecDeque;
 use std::mem;
 
+mod calls;
+mod line;
+
 use super::{
-    Change, ChangeId, ChangeStatus, Cohort, Digest, Effort, Ending, Event, ExecutorId, Fate, Goal, GoalId, GoalStatus,
-    Health, Job, Judged, Line, Look, Phase, Pursuit, Replay, Run, RunId, Setback, State, Status, Time, Trial, Verdict,
+    Change, Cohort, Digest, Effort, Ending, Errand, Event, ExecutorId, Fate, Goal, GoalId, GoalStatus, Health, Job,
+    Judged, Line, Look, Phase, Pursuit, Question, Run, RunId, Setback, State, Status, Time, Trial, Verdict,
 };
 
 const SETBACKS_KEPT: usize = 4;
@@ -38,7 +41,11 @@ impl Fold<'_> {
     fn apply(&mut self, event: Event) -> Option<()> {
         let at = self.at;
         match event {
-            Event::OwnerStarted => self.take_over(),
+            Event::OwnerStarted => {
+                self.take_over();
+                self.state.questions.clear();
+                self.state.executors.values_mut().for_each(|standing| standing.pause = None);
+            }
 
             Event::InputTaken { id, input } => {
                 self.state.uncleared.insert(id.clone());
@@ -48,6 +55,7 @@ impl Fold<'_> {
             Event::InputCleared { id } => _ = self.state.uncleared.remove(&id),
             Event::InputHandled { id } => _ = self.state.inputs.remove(&id),
             Event::SettingsAccepted { text } => self.state.settings = Some(text),
+            Event::SettingRecorded { setting } => self.record(setting),
             Event::BaseChosen { branch } => self.state.base = Some(branch),
 
             Event::GoalOpened { goal: id, spec, branch, salt } => {
@@ -72,29 +80,31 @@ impl Fold<'_> {
             Event::GenerationClosed { counted } => self.close_generation(counted)?,
 
             Event::RunOpened { run, number } => self.open_run(run, number)?,
-            Event::CallReserved { run, executor, charged } => {
-                if charged {
-                    self.state.spend.reserve(run, at);
-                }
-                self.state.executors.entry(executor.clone()).or_default().last_run = run;
-                self.update(run, |run| (run.phase, run.executor) = (Phase::Calling, executor))?;
-            }
+            Event::CallReserved { errand, executor, charged } => self.reserve(errand, executor, charged)?,
+            Event::CallMetered { errand, charge } => self.state.spend.meter(errand, charge, at),
             Event::CallEnded { run, attempt } => {
-                self.state.spend.settle(run, attempt.tokens.unwrap_or(0), at);
-                let executor = self.state.run(run)?.executor.clone();
-                self.state.executors.entry(executor).or_default().refusals = 0;
+                self.settle(Errand::Run(run), !attempt.cut_short);
                 self.update(run, |run| (run.phase, run.attempt) = (Phase::Frozen, Some(attempt)))?;
             }
-            Event::ExecutorBusy { run, executor, until, .. } => {
-                let standing = self.state.executors.entry(executor).or_default();
-                standing.busy_until = standing.busy_until.max(Some(until));
+            Event::CallRefused { errand, worked } => self.refuse(errand, worked)?,
+            Event::QuestionAsked { question, stage, text, tree } => {
+                self.state.last_question = question;
+                self.state.questions.insert(question, Question { stage, text, tree, executor: None, answer: None });
+            }
+            Event::QuestionAnswered { question, answer } => {
+                self.settle(Errand::Question(question), true);
+                self.state.questions.get_mut(&question)?.answer = Some(answer);
+            }
+            Event::ExecutorWaiting { executor, wait } => {
+                let standing = self.standing(executor);
                 standing.refusals += 1;
-                self.refund(run)?;
+                standing.wait = standing.wait.take().filter(|old| old.until > wait.until).or(Some(wait));
             }
-            Event::ExecutorUnfit { run, executor, fault } => {
-                self.job()?.unfit.insert(executor, fault);
-                self.refund(run)?;
+            Event::ExecutorPaused { executor, pause } => {
+                let standing = self.standing(executor);
+                (standing.pause, standing.refusals) = (Some(pause), standing.refusals + 1);
             }
+            Event::ExecutorReady { executor } => self.standing(executor).pause = None,
 
             Event::ParentChecked { baseline } => {
                 self.job()?.baseline = Some(baseline);
@@ -162,6 +172,9 @@ impl Fold<'_> {
         for run in lost.map(|run| run.id).collect::<Vec<_>>() {
             self.close_run(run, Verdict::new(Status::Interrupted, "Ascender stopped before the executor finished"));
         }
+        for errand in self.state.spend.under_way().keys().copied().collect::<Vec<_>>() {
+            self.settle(errand, false);
+        }
         self.state.focus = None;
     }
 
@@ -173,12 +186,9 @@ impl Fold<'_> {
         if last.rules != rules {
             pursuit.trials.clear();
         }
-        pursuit.job = Job { effort, rules, ..Job::default() };
-        if last.ending != Some(Ending::Finished) {
-            let job = &mut pursuit.job;
-            (job.generations, job.cohort, job.changes, job.tally) =
-                (last.generations, last.cohort, last.changes, last.tally);
-        }
+        let Job { generations, cohort, changes, charge, tally, .. } =
+            if last.ending == Some(Ending::Finished) { Job::default() } else { last };
+        pursuit.job = Job { effort, rules, generations, cohort, changes, charge, tally, ..Job::default() };
         Some(())
     }
 
@@ -197,6 +207,7 @@ impl Fold<'_> {
             phase: Phase::Waiting,
             started,
             ended: None,
+            charge: None,
             attempt: None,
             findings: None,
             confirmation: None,
@@ -206,14 +217,9 @@ impl Fold<'_> {
         Some(())
     }
 
-    fn refund(&mut self, run: RunId) -> Option<()> {
-        self.state.spend.refund(run);
-        self.update(run, |run| run.phase = Phase::Waiting)
-    }
-
     fn close_run(&mut self, id: RunId, verdict: Verdict) -> Option<()> {
         let at = self.at;
-        self.state.spend.settle(id, 0, at);
+        self.settle(Errand::Run(id), false);
         self.update(id, |run| (run.phase, run.ended, run.verdict) = (Phase::Closed, Some(at), Some(verdict.clone())))?;
         let candidate = self.state.run(id)?.candidate().map(|candidate| (candidate.digest, candidate.patch));
         let pursuit = self.pursuit()?;
@@ -249,67 +255,6 @@ impl Fold<'_> {
             pursuit.trials.clear();
         }
         forget_worst_old(&mut pursuit.trials);
-        Some(())
-    }
-
-    fn make_change(&mut self, change: Change) -> Option<()> {
-        self.state.last_change = change.id;
-        self.update(change.run, |run| run.change = Some(change.id))?;
-        self.close_run(change.run, Verdict::new(Status::Accepted, change.grounds()))?;
-        self.mark_goal(change.goal, GoalStatus::Met)?;
-        (self.rows)(Row::Change(&change));
-        let pursuit = self.pursuit()?;
-        pursuit.setbacks.clear();
-        pursuit.job.judged.clear();
-        pursuit.job.changes.push(change.clone());
-        let line = self.line()?;
-        line.tip = change.commit.clone();
-        line.changes.push(change);
-        Some(())
-    }
-
-    fn move_line(&mut self, Replay { footing, tip, same_tree, fates }: Replay) -> Option<()> {
-        self.state.follow = None;
-        let pursuit = self.pursuit()?;
-        if !same_tree {
-            pursuit.trials.clear();
-            pursuit.job.judged.clear();
-        }
-        let branch = pursuit.goal.branch.clone();
-        for (change, fate) in fates {
-            self.befall(change, fate, !same_tree);
-        }
-        let old = self.state.lines.remove(&branch);
-        let gated = same_tree && old.as_ref().is_some_and(|line| line.health == Health::Sound);
-        let mut line =
-            Line { footing, tip, changes: old.map(|line| line.changes).unwrap_or_default(), health: Health::Sound };
-        if !gated && line.carried().next().is_some() {
-            line.health = Health::Ungated;
-        }
-        self.state.lines.insert(branch, line);
-        Some(())
-    }
-
-    fn befall(&mut self, id: ChangeId, fate: Fate, stale: bool) -> Option<()> {
-        let changes = &mut self.line()?.changes;
-        let index = changes.iter().position(|change| change.id == id)?;
-        let mut change = changes.remove(index);
-        change.stale |= stale && change.confirmation.is_some();
-        match fate {
-            Fate::Carried(commit) => (change.status, change.commit) = (ChangeStatus::Accepted, commit),
-            Fate::Applied => change.status = ChangeStatus::Applied,
-            Fate::Merged => change.status = ChangeStatus::Merged,
-            Fate::Conflict(reason) => (change.status, change.reason) = (ChangeStatus::ConcurrentChange, Some(reason)),
-        }
-        if matches!(change.status, ChangeStatus::Accepted | ChangeStatus::Applied) {
-            changes.insert(index, change.clone());
-        }
-        (self.rows)(Row::Change(&change));
-        if change.status == ChangeStatus::ConcurrentChange {
-            self.mark_goal(change.goal, GoalStatus::Open)?;
-        }
-        let made = self.state.pursuits.get_mut(&change.goal)?.job.changes.iter_mut().find(|made| made.id == id)?;
-        *made = change;
         Some(())
     }
 }

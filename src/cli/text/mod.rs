@@ -2,15 +2,15 @@
 
 use std::fmt::{Display, Write};
 
-use ascender_actors::model::text::{counted, excerpt, headline, printable};
-use ascender_actors::model::{Change, ChangeStatus, GoalStatus, to_json};
+use ascender_actors::model::text::{counted, excerpt, headline, printable, word};
+use ascender_actors::model::{Change, ChangeStatus, GoalStatus};
 use comfy_table::{Table, presets};
-use serde::Serialize;
 
 use crate::git::ACCEPTED;
 use crate::node::reply::{
-    Accepted, Check, Demo, Diagnosis, GateOutcome, Handover, JobReport, Level, Reply, RunDetail, Spending, Verified,
+    Accepted, Check, Cost, Demo, Diagnosis, GateOutcome, Handover, JobReport, Level, Reply, RunDetail, Verified,
 };
+use executors::{advice, billing, budget, executor};
 
 /// Bytes of a log on the screen. `--json` has all of it.
 const LOG: usize = 4_000;
@@ -19,20 +19,17 @@ macro_rules! say {
     ($page:expr $(, $($line:tt)+)?) => { _ = writeln!($page $(, $($line)+)?) };
 }
 
+mod executors;
+
 pub fn render(reply: &Reply) -> String {
     let mut text = String::new();
     let page = &mut text;
     match reply {
         Reply::Accepted(accepted) => settings(page, accepted),
-        Reply::Budget(Spending { usage, caps }) => table(
-            page,
-            ["", "used", "cap"],
-            [
-                ["calls in 24 hours".into(), usage.calls_24h.to_string(), caps.daily_calls.to_string()],
-                ["calls in 30 days".into(), usage.calls_30d.to_string(), caps.monthly_calls.to_string()],
-                ["tokens in 24 hours".into(), usage.tokens_24h.to_string(), caps.daily_tokens.to_string()],
-            ],
-        ),
+        Reply::Advised(advised) => advice(page, advised),
+        Reply::Budget(spending) => budget(page, spending),
+        Reply::Executors { executors } if executors.is_empty() => say!(page, "No executors."),
+        Reply::Executors { executors } => executors.iter().for_each(|entry| executor(page, entry)),
         Reply::Changes { changes } => table(
             page,
             ["change", "commit", "run", "status", "goal", "evidence"],
@@ -81,11 +78,6 @@ pub fn render(reply: &Reply) -> String {
     text
 }
 
-/// The word that JSON has for a state.
-fn word(state: impl Serialize) -> String {
-    to_json(&state).trim_matches('"').into()
-}
-
 fn table<const N: usize>(page: &mut String, header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
     let mut table = Table::new();
     table.load_preset(presets::NOTHING).add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
@@ -127,7 +119,7 @@ fn evidence(change: &Change) -> String {
     }
 }
 
-fn settings(page: &mut String, Accepted { file, created, text, diff, queued }: &Accepted) {
+fn settings(page: &mut String, Accepted { file, created, text, diff, queued, executors }: &Accepted) {
     let (verb, file) = (if *created { "Wrote and accepted" } else { "Accepted" }, file.display());
     match diff.as_deref().filter(|_| !created) {
         Some("") => say!(page, "{file} is in force already."),
@@ -136,6 +128,13 @@ fn settings(page: &mut String, Accepted { file, created, text, diff, queued }: &
     *page = page.trim_start().into();
     if *queued {
         say!(page, "\nThe job that is running keeps its settings; these hold from the next one.");
+    }
+    if !executors.is_empty() {
+        block(
+            page,
+            "Executors",
+            &executors.iter().map(|it| format!("{}: {}\n", it.id, billing(it))).collect::<String>(),
+        );
     }
     if *created {
         say!(
@@ -162,7 +161,7 @@ fn check(page: &mut String, check: &Check) {
     check.handover.iter().for_each(|it| handover(page, it, None));
 }
 
-fn job(page: &mut String, JobReport { goal, tally, changes, shortfall, .. }: &JobReport) {
+fn job(page: &mut String, JobReport { goal, tally, changes, cost, shortfall, .. }: &JobReport) {
     let standing: Vec<_> = changes.iter().filter(|change| change.status != ChangeStatus::ConcurrentChange).collect();
     let figures: Vec<_> = standing.iter().filter_map(|change| change.confirmation.as_ref()).collect();
     match (&figures[..], standing.last()) {
@@ -192,6 +191,7 @@ fn job(page: &mut String, JobReport { goal, tally, changes, shortfall, .. }: &Jo
             joined(&tally.iter().map(|(status, count)| format!("{count} {status}")).collect::<Vec<_>>())
         );
     }
+    cost.iter().for_each(|Cost(charge)| say!(page, "Spent: {charge}."));
 }
 
 /// `folder` is where to run the commands, if not here.
@@ -229,7 +229,7 @@ fn run(page: &mut String, detail: &RunDetail) {
         ("reason", entry.reason.clone()),
         ("goal", Some(format!("{}, generation {}, candidate {}", entry.goal, entry.generation, entry.candidate))),
         ("executor", Some(entry.executor.to_string())),
-        ("tokens", detail.tokens.map(|tokens| tokens.to_string())),
+        ("spent", detail.cost.map(|Cost(charge)| charge.to_string())),
         ("parent", Some(detail.parent.short().into())),
         ("started", Some(entry.started.to_string())),
         ("change", entry.change.map(|change| change.to_string())),

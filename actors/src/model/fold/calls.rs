@@ -1,0 +1,59 @@
+//! The books of calls, and of the executors that take them.
+
+use super::Fold;
+use crate::model::{Charge, Errand, ExecutorId, Phase, Recorded, Standing};
+
+impl Fold<'_> {
+    pub(super) fn standing(&mut self, executor: ExecutorId) -> &mut Standing {
+        self.state.executors.entry(executor).or_default()
+    }
+
+    pub(super) fn record(&mut self, setting: Recorded) {
+        // An executor that is attached anew may be another account altogether.
+        if let [table, id] = &setting.path[..]
+            && table == "executor"
+        {
+            self.state.executors.remove(&ExecutorId(id.clone()));
+        }
+        setting.add_to(&mut self.state.recorded);
+    }
+
+    pub(super) fn reserve(&mut self, errand: Errand, executor: ExecutorId, charged: bool) -> Option<()> {
+        if charged {
+            self.state.spend.reserve(errand, executor.clone(), self.at);
+        }
+        self.state.last_call += 1;
+        self.standing(executor.clone()).last_call = self.state.last_call;
+        match errand {
+            Errand::Run(run) => self.update(run, |run| (run.phase, run.executor) = (Phase::Calling, executor))?,
+            Errand::Question(question) => self.state.questions.get_mut(&question)?.executor = Some(executor),
+        }
+        Some(())
+    }
+
+    /// Only a call that `finished` says anything about its executor.
+    pub(super) fn settle(&mut self, errand: Errand, finished: bool) -> Option<()> {
+        let (call, at) = (self.state.spend.settle(errand)?, self.at);
+        if finished {
+            let standing = self.standing(call.executor.clone());
+            standing.refusals = 0;
+            standing.typical.add(&call, at);
+        }
+        let Errand::Run(run) = errand else { return Some(()) };
+        let add = |total: &mut Option<Charge>| *total = Some(total.unwrap_or_default() + call.charge);
+        add(&mut self.job()?.charge);
+        self.update(run, |run| add(&mut run.charge))
+    }
+
+    pub(super) fn refuse(&mut self, errand: Errand, worked: bool) -> Option<()> {
+        if worked {
+            self.settle(errand, false);
+        }
+        self.state.spend.refund(errand);
+        match errand {
+            Errand::Run(run) => self.update(run, |run| run.phase = Phase::Waiting)?,
+            Errand::Question(question) => self.state.questions.get_mut(&question)?.executor = None,
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,150 @@
+//! The stages at which an executor answers and changes nothing, and the only shapes that its answer may have.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::text::headline;
+use super::{ExecutorId, Fault, Tree};
+
+const LARGEST_ANSWER: usize = 64 << 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    Discovery,
+    Planning,
+    Mutation,
+    Evaluation,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub stage: Stage,
+    pub text: String,
+    /// What the executor may read.
+    pub tree: Tree,
+    /// The executor that has it, or that answered it.
+    pub executor: Option<ExecutorId>,
+    pub answer: Option<Result<Advice, Fault>>,
+}
+
+/// An executor's opinion. It is checked for its shape, and is no evidence of anything.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Advice {
+    Discovery(Proposals),
+    Planning(Plan),
+    Evaluation(Judgement),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Proposals {
+    /// Best first. Empty if nothing is worth doing.
+    pub goals: Vec<Proposal>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Proposal {
+    /// One piece of work.
+    pub text: String,
+    /// What in the repository shows that it is worth doing.
+    pub evidence: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Plan {
+    /// In order, each small enough to make and check alone.
+    pub steps: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Judgement {
+    pub verdict: Opinion,
+    /// The reasons, briefly.
+    pub summary: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Opinion {
+    Pass,
+    Fail,
+}
+
+impl Stage {
+    pub const ALL: [Self; 4] = [Self::Discovery, Self::Planning, Self::Mutation, Self::Evaluation];
+
+    /// The JSON Schema of its answer. Mutation answers with files.
+    pub fn schema(self) -> Option<Value> {
+        let settings = SchemaSettings::default().with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
+        let generator = settings.into_generator();
+        Some(match self {
+            Self::Discovery => generator.into_root_schema_for::<Proposals>().to_value(),
+            Self::Planning => generator.into_root_schema_for::<Plan>().to_value(),
+            Self::Evaluation => generator.into_root_schema_for::<Judgement>().to_value(),
+            Self::Mutation => return None,
+        })
+    }
+
+    /// Whatever an executor promised about its output, it is checked here.
+    pub fn read(self, answer: &str) -> Result<Advice, String> {
+        match self {
+            _ if answer.len() > LARGEST_ANSWER => Err("it is longer than 64 KiB".into()),
+            Self::Discovery => last_object(answer).map(Advice::Discovery),
+            Self::Planning => last_object(answer).map(Advice::Planning),
+            Self::Evaluation => last_object(answer).map(Advice::Evaluation),
+            Self::Mutation => Err("mutation has no answer but files".into()),
+        }
+    }
+}
+
+/// Models put prose, fences and drafts round their JSON, so the last whole object is the answer.
+fn last_object<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    let (mut rest, mut last) = (text, None);
+    while let Some(start) = rest.find('{') {
+        let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<Value>();
+        let parsed = values.next().and_then(Result::ok);
+        rest = &rest[start + if parsed.is_some() { values.byte_offset() } else { 1 }..];
+        last = parsed.or(last);
+    }
+    let object = last.ok_or_else(|| format!("it holds no JSON object: {:?}", headline(text, 80)))?;
+    serde_json::from_value(object).map_err(|why| headline(&why.to_string(), 200))
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_must_have_exactly_its_stages_shape() {
+        let read = |text| Stage::Evaluation.read(text);
+        let passed = Ok(Advice::Evaluation(Judgement { verdict: Opinion::Pass, summary: "{fine}".into() }));
+        assert_eq!(
+            read("Not {this} or {\"a\":1}.\n```json\n{\"verdict\":\"pass\",\"summary\":\"{fine}\"}\n```"),
+            passed
+        );
+        for (text, complaint) in [
+            ("not json", "no JSON object"),
+            (r#"{"verdict":"maybe","summary":""}"#, "unknown variant `maybe`"),
+            (r#"{"verdict":"pass"}"#, "missing field `summary`"),
+            (r#"{"verdict":"pass","summary":"","accept":true}"#, "unknown field `accept`"),
+        ] {
+            assert!(read(text).unwrap_err().contains(complaint), "{text}");
+        }
+    }
+}

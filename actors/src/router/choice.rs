@@ -1,0 +1,174 @@
+//! Which executor takes the next call.
+
+use std::cmp::Reverse;
+
+use crate::model::{Code, ExecutorId, Fault, Roster, Route, Stage, Standing, State, Time, Typical};
+
+/// Priorities less than this apart are near equals.
+const NEAR: i32 = 5;
+/// Among near equals, one that is this many times slower or dearer than another only stands in.
+const OUTLIER: f64 = 3.0;
+/// Calls before an executor's means say anything.
+const EVIDENCE: u32 = 3;
+
+#[derive(Debug, PartialEq)]
+pub enum Choice {
+    Now { executor: ExecutorId, charged: bool },
+    Later(Time),
+    Never(Fault),
+}
+
+/// Also gives the paused executors whose probe is due.
+pub fn choose(roster: &Roster, state: &State, stage: Stage, now: Time) -> (Choice, Vec<ExecutorId>) {
+    let fresh = Standing::default();
+    let mut capable: Vec<_> =
+        roster.routes.iter().filter_map(|route| Some((*route.priorities.get(&stage)?, route))).collect();
+    capable.sort_by_key(|(priority, _)| Reverse(*priority));
+
+    let (mut ready, mut waits, mut probes, mut faults) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for (priority, route) in capable {
+        let standing = state.executors.get(&route.id).unwrap_or(&fresh);
+        match (state.spend.admits(route, &roster.budget, now), &standing.pause, standing.waiting(now)) {
+            (Err(spent), ..) => faults.push(spent),
+            (_, Some(pause), _) => {
+                probes.push((pause.probe_at, route.id.clone()));
+                faults.push(pause.fault.clone());
+            }
+            (_, _, Some(wait)) => waits.push(wait.until),
+            _ => ready.push((priority, route, standing)),
+        }
+    }
+    let next_probe = probes.iter().map(|(at, _)| *at).filter(|at| *at > now).min();
+    let choice = match (best(&ready), waits.into_iter().min()) {
+        (Some(route), _) => Choice::Now { executor: route.id.clone(), charged: route.charged },
+        (None, Some(until)) => Choice::Later(next_probe.map_or(until, |probe| probe.min(until))),
+        // A spent budget is the likelier thing for its owner to act on.
+        (None, None) => {
+            Choice::Never(faults.into_iter().min_by_key(|fault| fault.code != Code::BudgetSpent).unwrap_or_else(|| {
+                let hint = "pass `--agent COMMAND`, or add one with `ascender executor attach`";
+                Fault::new(Code::NoExecutor, format!("no executor serves the stage {stage}"), hint)
+            }))
+        }
+    };
+    (choice, probes.into_iter().filter(|(at, _)| *at <= now).map(|(_, id)| id).collect())
+}
+
+/// `ready` is in order of priority. Near equals take turns, less the outliers.
+fn best<'a>(ready: &[(i32, &'a Route, &Standing)]) -> Option<&'a Route> {
+    let top = ready.first()?.0;
+    let near = || ready.iter().take_while(|(priority, ..)| top.saturating_sub(*priority) < NEAR);
+    let is_outlier = |standing: &Standing| near().any(|(.., other)| far_worse(&standing.typical, &other.typical));
+    near().min_by_key(|(.., standing)| (is_outlier(standing), standing.last_call)).map(|(_, route, _)| *route)
+}
+
+fn far_worse(one: &Typical, other: &Typical) -> bool {
+    // A second either way is no reason to prefer anyone. Money is compared where both have it, and tokens otherwise.
+    let slower = one.seconds > OUTLIER * other.seconds.max(1.0);
+    let (own, theirs) =
+        if one.usd > 0.0 && other.usd > 0.0 { (one.usd, other.usd) } else { (one.tokens, other.tokens) };
+    one.calls.min(other.calls) >= EVIDENCE && (slower || (theirs > 0.0 && own > OUTLIER * theirs))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, UNIX_EPOCH};
+
+    use super::*;
+    use crate::model::{Charge, Errand, Event, Figure, Pause, QuestionId, RetryMode, RetryPolicy, Wait};
+
+    fn at(seconds: u64) -> Time {
+        Time(UNIX_EPOCH + Duration::from_secs(1_800_000_000 + seconds))
+    }
+
+    fn id(name: &str) -> ExecutorId {
+        ExecutorId(name.into())
+    }
+
+    fn roster(priorities: &[(&str, i32)]) -> Roster {
+        let route = |(name, priority): &(&str, i32)| Route {
+            id: id(name),
+            priorities: [(Stage::Planning, *priority)].into(),
+            charged: true,
+            free: false,
+            daily_calls: None,
+            monthly_calls: None,
+            retry: RetryPolicy { mode: RetryMode::Automatic, delay: Duration::ZERO, fallback: Duration::ZERO },
+        };
+        Roster { routes: priorities.iter().map(route).collect(), ..Roster::default() }
+    }
+
+    /// Makes up to `calls` calls from `start` on, each taking the seconds and tokens that `cost` gives. Returns who took them.
+    fn turns(
+        roster: &Roster,
+        state: &mut State,
+        start: u64,
+        calls: usize,
+        cost: impl Fn(&str) -> (u64, u64),
+    ) -> String {
+        let (question, mut order) = (QuestionId(1), String::new());
+        while order.len() < calls
+            && let (Choice::Now { executor, charged }, _) = choose(roster, state, Stage::Planning, at(start))
+        {
+            let (errand, (seconds, amount)) = (Errand::Question(question), cost(&executor.0));
+            order += &executor.0;
+            state.apply(at(start), &Event::CallReserved { errand, executor, charged }, &mut |_| {});
+            let charge = Charge { tokens: Figure { amount, ..Figure::default() }, ..Charge::UNKNOWN };
+            for event in [
+                Event::CallMetered { errand, charge },
+                Event::QuestionAnswered { question, answer: Err(Fault::interrupted()) },
+            ] {
+                state.apply(at(start + seconds), &event, &mut |_| {});
+            }
+        }
+        order
+    }
+
+    #[test]
+    fn near_equals_take_turns_and_a_clear_lead_wins() {
+        assert_eq!(
+            turns(&roster(&[("c", 90), ("b", 98), ("a", 100)]), &mut State::default(), 0, 5, |_| (1, 1)),
+            "ababa"
+        );
+        assert!(matches!(choose(&roster(&[("a", 1)]), &State::default(), Stage::Mutation, at(0)).0, Choice::Never(_)));
+    }
+
+    #[test]
+    fn a_slow_or_dear_outlier_only_stands_in() {
+        for outlying in [(100, 10), (5, 1_000)] {
+            let (mut roster, mut state) = (roster(&[("a", 100), ("b", 100)]), State::default());
+            roster.routes[0].daily_calls = Some(6);
+            assert_eq!(
+                turns(&roster, &mut state, 0, 10, |name| if name == "b" { outlying } else { (5, 10) }),
+                "abababaaab"
+            );
+        }
+    }
+
+    #[test]
+    fn ceilings_and_caps_roll_and_a_clock_set_back_reopens_none() {
+        let (mut roster, mut state) = (roster(&[("a", 200), ("b", 100)]), State::default());
+        (roster.routes[0].daily_calls, roster.routes[0].monthly_calls, roster.budget.daily_calls) =
+            (Some(2), Some(3), 4);
+        let day = 24 * 3_600 + 120;
+        let made = [10 * day, day, 11 * day, 41 * day].map(|start| turns(&roster, &mut state, start, 9, |_| (1, 1)));
+        assert_eq!(made, ["aabb", "", "abbb", "aabb"]);
+    }
+
+    #[test]
+    fn when_all_are_out_it_wakes_for_the_earliest_and_probes_what_is_paused() {
+        let (roster, mut state) = (roster(&[("a", 300), ("b", 200), ("c", 100)]), State::default());
+        let waiting = |name, until| Event::ExecutorWaiting {
+            executor: id(name),
+            wait: Wait { why: String::new(), until: at(until) },
+        };
+        let paused =
+            Event::ExecutorPaused { executor: id("c"), pause: Pause { fault: Fault::interrupted(), probe_at: at(30) } };
+        for event in [waiting("a", 900), waiting("b", 500), waiting("b", 100), paused] {
+            state.apply(at(0), &event, &mut |_| {});
+        }
+        let choose = |now| choose(&roster, &state, Stage::Planning, at(now));
+        assert_eq!(choose(0), (Choice::Later(at(30)), vec![]));
+        assert_eq!(choose(30), (Choice::Later(at(500)), vec![id("c")]));
+        assert_eq!(choose(500).0, Choice::Now { executor: id("b"), charged: true });
+    }
+}

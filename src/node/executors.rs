@@ -1,0 +1,198 @@
+//! `executor` and `budget`. What they set is recorded in the ledger, so it reaches a running owner through the inbox.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ascender_actors::model::{Fault, Input, Recorded, Result, Stage, State};
+use ascender_actors::ports::Clock;
+use futures_util::future::join_all;
+use serde_json::{Map, Value, json};
+
+use super::Node;
+use super::job::{goal_text, listed, usage};
+use super::lineup::Selection;
+use super::reply::{Advised, Billing, ExecutorEntry, ExecutorState, Spending, Spent};
+use super::request::{Ask, Attach, Caps, RetryPolicy};
+use super::session::{SystemClock, runtime};
+use crate::executors::{Account, cli, probe};
+use crate::settings::{Executor, Settings};
+
+impl Node {
+    pub(super) fn budget(&self) -> Result<Spending> {
+        let state = self.state()?;
+        let recorded = self.recorded(&state)?;
+        let (_, caps) = self.settings_to_show(&state)?.0.lineup(&recorded, Vec::new)?;
+        let set = recorded.into_iter().filter(|setting| setting.path.first().is_some_and(|table| table == "budget"));
+        let set_by_command = set.filter_map(|mut setting| setting.path.pop()).collect();
+        Ok(Spending { spent: Spent(state.spend.usage(None, SystemClock.now())), caps, set_by_command })
+    }
+
+    pub(super) fn set_budget(&self, caps: Caps) -> Result<Spending> {
+        let reset = caps.reset.then(|| recorded(["budget"], Value::Null));
+        let set = given(json!(caps)).into_iter().map(|(key, value)| recorded(["budget", &key], value));
+        self.record(reset.into_iter().chain(set).collect())?;
+        self.budget()
+    }
+
+    pub(super) fn attach(&self, request: Attach) -> Result<Vec<ExecutorEntry>> {
+        let mut table = given(json!(request));
+        table.insert(
+            "priorities".into(),
+            request.priorities.iter().map(|(stage, priority)| (stage.to_string(), *priority)).collect(),
+        );
+        let id = request.id.unwrap_or_else(|| Executor::new(request.adapter).id().0);
+        self.record(vec![recorded(["executor", &id], table.into())])?;
+        self.statuses(Some(&id))
+    }
+
+    pub(super) fn detach(&self, id: String) -> Result<Vec<ExecutorEntry>> {
+        self.check_known(&id)?;
+        self.record(vec![recorded(["executor", &id], false.into())])?;
+        self.statuses(None)
+    }
+
+    pub(super) fn set_retry_policy(&self, policy: RetryPolicy) -> Result<Vec<ExecutorEntry>> {
+        self.check_known(&policy.id)?;
+        let text = |wait: Option<Duration>| wait.map(|wait| humantime::format_duration(wait).to_string());
+        let keys = json!({
+            "retry_mode": policy.retry_mode,
+            "retry_delay": text(policy.retry_delay_ms.map(Duration::from_millis)),
+            "retry_fallback": text(policy.retry_fallback_seconds.map(Duration::from_secs)),
+        });
+        self.record(
+            given(keys).into_iter().map(|(key, value)| recorded(["executor", &policy.id, &key], value)).collect(),
+        )?;
+        self.statuses(Some(&policy.id))
+    }
+
+    pub(super) fn executor_status(&self) -> Result<Vec<ExecutorEntry>> {
+        self.statuses(None)
+    }
+
+    /// Nothing is recorded that would leave the settings invalid.
+    fn record(&self, settings: Vec<Recorded>) -> Result<()> {
+        let state = self.state()?;
+        let mut all = self.recorded(&state)?;
+        settings.iter().for_each(|setting| setting.clone().add_to(&mut all));
+        self.versions(&state)?.in_force()?.lineup(&all, || cli::installed().map(|(executor, _)| executor).collect())?;
+        self.submit(&[Input::Record { settings }]).map(drop)
+    }
+
+    fn in_force(&self, settings: &Settings, state: &State) -> Result<Vec<Executor>> {
+        Ok(self.lineup(settings, state, Selection::All)?.executors.read().clone())
+    }
+
+    fn check_known(&self, id: &str) -> Result<()> {
+        let state = self.state()?;
+        let ids: Vec<_> = self
+            .in_force(&self.versions(&state)?.in_force()?, &state)?
+            .iter()
+            .map(|executor| executor.id().0)
+            .collect();
+        match ids.iter().any(|known| known == id) {
+            true => Ok(()),
+            false => {
+                Err(usage(format!("there is no executor `{id}`"), format!("choose from: {}", listed(ids.into_iter()))))
+            }
+        }
+    }
+
+    /// Whom each executor would bill, with no request to any provider. Where they are detected, an agent that is
+    /// installed but cannot be used is listed too.
+    pub(super) fn billing(&self, settings: &Settings, state: &State) -> Result<Vec<Billing>> {
+        let found = std::cell::RefCell::new(Vec::new());
+        let (executors, _) = settings.lineup(&self.recorded(state)?, || {
+            let agents =
+                cli::installed().map(|(executor, account)| (executor.clone(), Billing::of(&executor, account)));
+            let (executors, billings): (Vec<_>, Vec<_>) = agents.unzip();
+            found.replace(billings);
+            [executors, vec![Executor::new(crate::settings::Adapter::Tune)]].concat()
+        })?;
+        let mut found = found.into_inner();
+        let mut billing = |executor: &Executor| match found.iter().position(|known| known.id == executor.id()) {
+            Some(index) => found.swap_remove(index),
+            None => Billing::of(executor, Account::describe(executor)),
+        };
+        Ok(executors.iter().map(&mut billing).collect())
+    }
+
+    fn statuses(&self, only: Option<&str>) -> Result<Vec<ExecutorEntry>> {
+        let (state, now) = (self.state()?, SystemClock.now());
+        let lineup = self.lineup(&self.settings_to_show(&state)?.0, &state, Selection::All)?;
+        let (mut executors, budget) = (lineup.executors.read().clone(), lineup.roster.read().budget);
+        executors.retain(|executor| only.is_none_or(|id| executor.id().0 == id));
+        let (clients, owner_runs) = (Arc::default(), self.owner_is_running()?);
+        let probed = runtime()?.block_on(join_all(executors.iter().map(|executor| probe(executor, &clients))));
+        let entry = |(executor, probed): (&Executor, Result<String>)| {
+            let (route, billing) = (executor.route(), Billing::of(executor, probed));
+            let standing = state.executors.get(&route.id).cloned().unwrap_or_default();
+            let pause = standing.pause.as_ref().filter(|_| owner_runs);
+            let (condition, reason, until) =
+                match (state.spend.admits(&route, &budget, now), pause, standing.waiting(now)) {
+                    _ if billing.problem.is_some() => (ExecutorState::Paused, None, None),
+                    (Err(spent), ..) => (ExecutorState::Capped, Some(spent.message), None),
+                    (_, Some(pause), _) => {
+                        (ExecutorState::Paused, Some(pause.fault.message.clone()), Some(pause.probe_at))
+                    }
+                    (_, _, Some(wait)) => (ExecutorState::Waiting, Some(wait.why.clone()), Some(wait.until)),
+                    _ => (ExecutorState::Ready, None, None),
+                };
+            ExecutorEntry {
+                billing,
+                adapter: executor.adapter,
+                model: executor.model.clone(),
+                state: condition,
+                reason,
+                until,
+                spent: Spent(state.spend.usage(Some(&route.id), now)),
+                typical: Some(standing.typical).filter(|typical| typical.calls > 0),
+                priorities: route.priorities,
+                daily_calls: route.daily_calls,
+                monthly_calls: route.monthly_calls,
+                retry: route.retry,
+            }
+        };
+        Ok(executors.iter().zip(probed).map(entry).collect())
+    }
+
+    pub(super) fn ask(&self, Ask { stage, text, executor }: Ask) -> Result<Advised> {
+        if stage == Stage::Mutation {
+            return Err(usage("mutation changes files, so it is no question", "use `ascender deliver`"));
+        }
+        self.repository.head()?;
+        let before = self.state()?;
+        let settings = self.settings(&before)?;
+        let text = goal_text(text, &settings)?;
+        let lineup = self.lineup(&settings, &before, executor.map_or(Selection::All, Selection::Only))?;
+        let ownership = self.become_owner()?;
+        let machinery = self.machinery(&settings, &[], None)?;
+        let input = Input::Ask { stage, text, tree: self.next_parent(&machinery, &before)? };
+        let workshop = self.workshop(&machinery, &settings, &lineup);
+        let (mut state, outcome) = self.work(&ownership, &input, lineup, workshop, || machinery.runner.cancel())?;
+        outcome?;
+        let question = state.questions.pop_last().and_then(|(_, question)| Some((question.executor, question.answer?)));
+        let (executor, answer) = question.ok_or_else(|| Fault::internal("the question was never answered"))?;
+        Ok(Advised { stage, executor, answer: answer? })
+    }
+}
+
+impl Billing {
+    fn of(executor: &Executor, account: Result<String>) -> Self {
+        Self { id: executor.id(), account: account.clone().ok(), problem: account.err() }
+    }
+}
+
+fn recorded<const N: usize>(path: [&str; N], value: Value) -> Recorded {
+    Recorded { path: path.map(String::from).into(), value }
+}
+
+/// The options that were given.
+fn given(options: Value) -> Map<String, Value> {
+    options
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null())
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect()
+}
