@@ -131,13 +131,17 @@ impl Ran {
         streams.iter().map(|text| text.trim_end()).filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
     }
 
-    /// The line that says that a program is not installed. A missing `./script` may be the very thing to write.
+    /// The line that says that a program is not installed. A missing `bin/script` may be the very thing to write.
     pub fn missing_program(&self) -> Option<String> {
         const TOOLS: [&str; 5] = ["pytest", "tox", "nox", "mypy", "ruff"];
         let stderr = self.stderr();
+        let is_own = |word: &str| {
+            word.contains('/') && !word.starts_with('/') && !word.contains("venv/") && !word.contains("node_modules/")
+        };
+        let names_own_file = |line: &str| line.split(": ").any(is_own);
         let says_so = |line: &&str| match self.finished.exit {
             Exit::Code(127) => {
-                ["not found", "No such file"].iter().any(|words| line.contains(words)) && !line.contains(" ./")
+                ["not found", "No such file"].iter().any(|words| line.contains(words)) && !names_own_file(line)
             }
             Exit::Code(1) => line.rsplit_once(": No module named ").is_some_and(|(_, module)| TOOLS.contains(&module)),
             _ => false,

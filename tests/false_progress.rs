@@ -122,6 +122,37 @@ fn what_a_losing_candidate_built_is_never_seen_by_the_next() {
 }
 
 #[test]
+fn one_gates_edits_to_tracked_files_do_not_reach_the_next() {
+    let gates = "[[gate]]\nrun = 'sed -i s/bad/good/ v; touch made'\n[[gate]]\nname = 'strict'\nrun = 'test -e made && ! grep -q bad v'\n";
+    let product = Product::new(&[("v", "good\n")], &format!("{gates}{}", agent("echo bad > v")));
+    assert_has(product.refuses(&["deliver", "x", "--max-turns", "1"]), "`strict`");
+}
+
+#[test]
+fn a_gate_that_only_needed_a_warm_cache_proves_nothing() {
+    let product = calc("touch junk");
+    product.ok(&["deliver", "x", "--gate", "test -e out/warm || { mkdir -p out; touch out/warm; false; }"]);
+    assert_eq!(product.list("change", "proven"), ["false"]);
+}
+
+#[test]
+fn a_gate_that_cannot_run_on_its_own_leftovers_gets_none() {
+    let product = Product::new(CALC, &format!("[[gate]]\nrun = 'mkdir out && cp calc.sh out/'\n{}", agent(FIX)));
+    product.ok(DELIVER);
+    product.ok(&["gate", "run"]);
+    product.ok(&["deliver", "More", "--agent", "touch more"]);
+}
+
+#[test]
+fn hidden_files_cannot_be_displaced_or_found_in_the_users_build() {
+    let files = [("answers/a", "forty-two\n"), (".gitignore", "build/\nvendor/\n")];
+    let product = Product::new(&files, &format!("[scope]\nhidden = ['answers/**']\n{}", agent("echo x > answers")));
+    product.sh("mkdir -p build vendor; cp answers/a build/copy; echo forty-two > vendor/.env; echo fine > vendor/lib");
+    assert_has(product.refuses(&["deliver", "x", "--max-turns", "1"]), "a file and a folder");
+    assert_eq!(product.run(&["sandbox", "--", "cat build/copy vendor/.env vendor/lib"]).stdout, "fine\n");
+}
+
+#[test]
 fn a_test_that_was_already_red_hides_no_new_failure() {
     let red = |script: &str| {
         let product = calc(script);

@@ -144,3 +144,28 @@ fn changes_stay_with_the_branch_that_they_were_made_for() {
     change(&product, "touch two");
     assert_eq!(subjects(&product), "touch one\ntouch two\n");
 }
+
+#[test]
+fn a_change_that_fails_a_new_gate_is_set_aside_and_can_still_be_found() {
+    let product = Product::new(CALC, TESTS);
+    change(&product, "touch unwanted");
+    product.configure(&format!("{TESTS}[[gate]]\nrun = '! test -e unwanted'\n"));
+    change(&product, "touch second");
+    assert_eq!(product.list("change", "status"), ["concurrent_change", "accepted"]);
+    product.git(&["reflog", "expire", "--expire=now", "--all"]);
+    product.git(&["gc", "-q", "--prune=now"]);
+    product.ok(&["verify"]);
+}
+
+#[test]
+fn a_goal_whose_gate_fails_on_the_users_newer_work_is_not_met() {
+    let product = std::sync::Arc::new(Product::committed(&[("v", "1\n"), ("w", "1\n")]));
+    let user = std::sync::Arc::downgrade(&product);
+    let model = Model::start(move |_, _| {
+        user_commits(&user.upgrade().unwrap(), "echo 9 > w");
+        Answer::edit("v", "1", "2")
+    });
+    product.user_settings(&model.settings("model"));
+    product.fails(&["deliver", "x", "--gate", "test $(cat v)$(cat w) = 21", "--max-turns", "1"], 1, "goal_not_met");
+    assert_eq!(product.list("goal", "status"), ["open"]);
+}

@@ -137,3 +137,24 @@ fn a_large_commit_of_the_users_is_flattened_into_a_new_checkout() {
     product.ok(DELIVER);
     assert_eq!(product.ok(&["sandbox", "--", "ls many | wc -l; git status --porcelain"]).stdout, "1100\n");
 }
+
+#[test]
+fn the_candidates_own_ignore_rules_decide_and_a_stray_lock_file_stays_out() {
+    let files = [(".gitignore", "lib/\n"), ("package.json", "{}")];
+    let script = "echo tmp/ > .gitignore; mkdir lib tmp; touch lib/x tmp/y package-lock.json";
+    in_each_tier(
+        || Product::new(&files, &agent(script)),
+        |product| {
+            product.ok(&[ANY, &["--gate", "lib/x || test -e lib/x"]].concat());
+            assert_eq!(changed(product), ["M .gitignore", "A lib/x"]);
+        },
+    );
+}
+
+#[test]
+fn what_git_would_refuse_or_normalise_away_is_no_change() {
+    let files = [(".gitattributes", "*.bat text eol=crlf\n*.ps1 working-tree-encoding=UTF-16\n"), ("a.bat", "x\r\n")];
+    for (script, why) in [("echo x > a.bat", "normalises away"), ("echo hi > a.ps1", "a.ps1")] {
+        assert_has(Product::new(&files, &agent(script)).refuses(ANY), why);
+    }
+}

@@ -64,6 +64,16 @@ fn luck_on_the_seeds_that_were_seen_is_not_a_gain() {
 }
 
 #[test]
+fn a_lucky_build_is_not_a_gain() {
+    // The candidate's first build is the lucky one. Any later build sees that there was one before.
+    let build = "if grep -q lucky value.txt && ! test -e seen; then touch seen; echo 900; else echo 100; fi > score";
+    let product = measured("echo lucky > value.txt", "true");
+    let refusal =
+        product.refuses(&[&optimize("1", "1")[..], &["--build", build, "--run", "cat score", "--maximize"]].concat());
+    assert_has(refusal, "was not confirmed");
+}
+
+#[test]
 fn a_gain_too_small_to_matter_is_left_and_identical_trees_share_a_result() {
     let product = measured("echo 100.01 > value.txt", READ);
     assert_has(product.refuses(&optimize("1", "2")), "too small a gain");

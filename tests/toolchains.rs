@@ -110,6 +110,29 @@ fn make_rebuilds_what_a_candidate_changed() {
 }
 
 #[test]
+#[ignore = "needs make"]
+fn a_header_that_the_makefile_forgot_is_still_built() {
+    let makefile = "test: prog\n\tgrep -q good prog\nprog: p.c\n\tcat p.c p.h > prog\n";
+    let product =
+        Product::committed(&[("Makefile", makefile), ("p.c", ""), ("p.h", "good\n"), (".gitignore", "prog\n")])
+            .with_tools(&["make"]);
+    for script in ["echo bad > p.h", "rm p.h"] {
+        product.refuses(&["deliver", script, "--agent", script, "--max-turns", "1"]);
+    }
+}
+
+#[test]
+#[ignore = "needs make"]
+fn a_timed_command_that_builds_is_not_charged_for_building() {
+    let files =
+        [("Makefile", "job: job.in\n\tsleep 0.4; cp job.in job\n"), ("job.in", "sleep 0.1\n"), (".gitignore", "job\n")];
+    let goal = ["optimize", "Hurry", "--run", "make -s && sh job", "--time", "--agent", "echo true > job.in"];
+    Product::committed(&files)
+        .with_tools(&["make"])
+        .ok(&[&goal[..], &["--candidates", "1", "--generations", "1"]].concat());
+}
+
+#[test]
 #[ignore = "needs node"]
 fn nodes_own_runner_is_compared_test_by_test() {
     let files = [

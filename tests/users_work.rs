@@ -130,3 +130,12 @@ fn a_settings_file_does_nothing_until_it_is_accepted() {
     product.ok(&["deliver", "Go on"]);
     assert_eq!(product.accepted("pulled"), "");
 }
+
+#[test]
+fn a_snapshot_follows_removals_and_leaves_out_what_was_just_untracked() {
+    let product = Product::committed(&[("local.cfg", ""), ("d/f", ""), ("e/f", "")]);
+    product
+        .sh("git rm -q --cached local.cfg; echo local.cfg > .gitignore; echo password > local.cfg; rm -r d; ln -s e d");
+    product.ok(&["deliver", "x", "--agent", "touch new"]);
+    assert_eq!(product.git(&["ls-tree", "-r", "--name-only", ACCEPTED]), ".gitignore\nd\ne/f\nnew\n");
+}

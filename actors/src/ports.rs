@@ -84,8 +84,12 @@ pub trait Bench {
     /// Builds the tree if this bench has not, then takes one measurement in a sandbox of its own.
     fn measure(&mut self, metric: &Metric, seed: u32) -> Result<Result<f64, Miss>>;
 
-    /// Keeps what was built here for the commit's candidates to start from.
-    fn keep_build(self: Box<Self>) -> Result<()>;
+    /// Builds once more, before any measurement. If that gives something else, each measurement gets a build of its own.
+    fn rule_out_a_lucky_build(&mut self, metric: &Metric, seed: u32) -> Result<Result<(), Miss>>;
+
+    /// Keeps what was built here for the commit's candidates to start from. If the gates had to be tried on that,
+    /// returns their results, which are the ones to compare candidates with.
+    fn keep_build(&mut self) -> Result<Option<Vec<GateResult>>>;
 }
 
 /// A measurement that gave no value.
@@ -105,8 +109,8 @@ pub trait Repository: Send + Sync {
     /// Replays the line's changes on `footing`. The new commits are durable and reachable when this returns.
     fn replay(&self, line: Option<&Line>, footing: Footing) -> Result<Replay>;
 
-    /// Commits the tree's candidate, with the same guarantee.
-    fn commit(&self, tree: &Tree, message: &str) -> Result<CommitId>;
+    /// Commits the tree's candidate, with the same guarantee, unless git cannot store it or would store no change.
+    fn commit(&self, tree: &Tree, message: &str) -> Result<Result<CommitId, String>>;
 
     /// Moves the refs to `tip`. Returns why `ascender/accepted` could not follow, if it could not.
     /// That branch is first made when a line `has_changes`.

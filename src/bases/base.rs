@@ -1,6 +1,6 @@
 //! One commit, ready to be mounted.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -34,6 +34,8 @@ pub(super) struct Facts {
     pub commit: CommitId,
     /// The paths at which the delta overrides the checkout.
     pub dirty: BTreeSet<PathBuf>,
+    /// For each list of gates that has been tried on its own leftovers, whether it copes with them.
+    pub reusable: BTreeMap<Digest, bool>,
     /// No source file is newer than the first, and no output is newer than the second.
     pub stamped: SystemTime,
     pub built: SystemTime,
@@ -74,6 +76,15 @@ impl Base {
         let delta = (!self.facts.dirty.is_empty()).then_some(&**delta);
         let rest = [candidate, delta, Some(checkout), built, Some(build), Some(dependencies)];
         secret.into_iter().chain(rest).flatten().map(|layer| layer.path.clone()).collect()
+    }
+
+    pub fn reusable_by(&self, gates: Digest) -> Option<bool> {
+        self.facts.reusable.get(&gates).copied()
+    }
+
+    pub fn tried_by(mut self, gates: Digest, reusable: bool) -> Self {
+        self.facts.reusable.insert(gates, reusable);
+        self
     }
 
     pub fn output_layers(&self) -> [&Layer; 2] {

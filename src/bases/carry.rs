@@ -77,6 +77,12 @@ impl Carried {
     }
 }
 
+/// Packages ship certificates and test keys of their own, and need them.
+pub fn is_secret(path: &str) -> bool {
+    let packaged = ["site-packages/", "node_modules/", "ssl/"].iter().any(|folder| path.contains(folder));
+    is_secret_file(path) && !(packaged && path.ends_with(".pem"))
+}
+
 /// The files and links at or under `path`, relative to `root`. What cannot be read is passed over.
 pub fn files<'a>(root: &'a Path, path: &Path) -> impl Iterator<Item = (PathBuf, fs::Metadata)> + use<'a> {
     let walk = WalkDir::new(root.join(path)).follow_root_links(false).sort_by_file_name().into_iter().flatten();

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
@@ -25,15 +24,24 @@ pub type Frozen<T> = Result<T, String>;
 /// The difference between the workspace's files and the base's.
 pub fn freeze(base: &Base, workspace: &mut dyn Workspace, limits: &Limits) -> Result<Frozen<Edits>> {
     let tracked = |path: &Path| base.listing.at_or_under(path).next().is_some();
+    let tree = workspace.written().join(TREE);
+    // The candidate's own `.gitignore` files decide, as they would for `git add`. The walk enters real folders only.
+    let rules = base.ignores.afresh();
+    let rules_file = |path: &Path| match tree.join(path).symlink_metadata() {
+        Ok(it) => (it.is_file() && it.len() <= limits.diff_bytes.0).then(|| fs::read(tree.join(path)).ok()).flatten(),
+        Err(_) => base.text(path),
+    };
     let touched = workspace.touched(&mut |path, is_folder| match path.strip_prefix(TREE) {
-        Ok(path) => path.ends_with(".git") || (base.ignores(path, is_folder) && !tracked(path)),
+        Ok(path) if tracked(path) => false,
+        Ok(path) => {
+            path.ends_with(".git") || is_stray_lock(path, &tracked) || rules.cover(path, is_folder, &rules_file)
+        }
         Err(_) => true,
     });
     let touched = match touched {
         Err(fault) if fault.code == Code::LimitExceeded => return Ok(Err(fault.message)),
         touched => touched?,
     };
-    let tree = workspace.written().join(TREE);
 
     // `None` removes. A later entry overrides an earlier one, as when a folder is removed and made again.
     let mut found: BTreeMap<PathBuf, Option<fs::Metadata>> = BTreeMap::new();
@@ -45,36 +53,14 @@ pub fn freeze(base: &Base, workspace: &mut dyn Workspace, limits: &Limits) -> Re
             found.insert(path.into(), Some(tree.join(path).symlink_metadata().doing("read the workspace")?));
         }
     }
-    let read = |path: &Path, metadata: &fs::Metadata| {
-        if metadata.is_file() && metadata.permissions().mode() & 0o400 == 0 {
-            fs::set_permissions(tree.join(path), fs::Permissions::from_mode(metadata.permissions().mode() | 0o400))?;
-        }
-        File::read(&tree.join(path))
-    };
-
-    // What the candidate's own `.gitignore` files cover stays out too.
-    let own_rules = found.keys().any(|path| path.ends_with(".gitignore")).then(|| base.ignores.afresh());
-    let rules_file = |path: &Path| match found.get(path) {
-        Some(Some(it)) if it.is_file() && it.len() <= limits.diff_bytes.0 => {
-            read(path, it).ok().map(|file| file.content)
-        }
-        Some(_) => None,
-        None => base.text(path),
-    };
     let (mut edits, mut bytes) = (Edits::default(), 0);
     for (path, metadata) in &found {
-        if !tracked(path) && is_stray_lock(path, &tracked) {
-            continue;
-        }
-        if !tracked(path) && own_rules.as_ref().is_some_and(|rules| rules.cover(path, false, &rules_file)) {
-            continue;
-        }
         // Size first: a huge file is refused unread, unless it may be an untouched one of the product's.
         let too_big = |it: &fs::Metadata| bytes + it.len() > limits.diff_bytes.0 && base.size(path) != Some(it.len());
         if metadata.as_ref().is_some_and(too_big) {
             return Ok(Err(oversized(limits)));
         }
-        let file = metadata.as_ref().map(|metadata| read(path, metadata)).transpose().doing("read the workspace")?;
+        let file = metadata.as_ref().map(|_| File::read(&tree.join(path))).transpose().doing("read the workspace")?;
         if file.is_some() && file == base.file(path) {
             continue;
         }
@@ -138,10 +124,15 @@ impl Edits {
             && !name.split(['/', '\\', ':']).any(is_git);
         let remains = |path: &Path| match path.to_str().and_then(|name| self.0.get(name)) {
             Some(edit) => edit.is_some(),
-            None => base.listing.files.contains_key(path),
+            None => base.listing.files.contains_key(path) || base.hidden.files.contains_key(path),
         };
         let clashes = || {
-            path.ancestors().skip(1).any(remains) || base.listing.at_or_under(path).any(|it| it != path && remains(it))
+            path.ancestors().skip(1).any(remains)
+                || base
+                    .listing
+                    .at_or_under(path)
+                    .chain(base.hidden.at_or_under(path))
+                    .any(|it| it != path && remains(it))
         };
         if !plain {
             Some(format!("it writes to {name:?}, which git cannot hold"))

@@ -35,6 +35,11 @@ impl Ignores {
         steps.into_iter().any(|step| self.name(step, is_folder || step != path, read))
     }
 
+    pub fn is_litter(&self, path: &Path) -> bool {
+        let [.., litter] = &*self.outer;
+        litter.matched_path_or_any_parents(path, true).is_ignore()
+    }
+
     /// The nearest rule that mentions `path` decides.
     fn name(&self, path: &Path, is_folder: bool, read: &dyn Fn(&Path) -> Option<Vec<u8>>) -> bool {
         let decide = |rules: &Gitignore, relative: &Path| {

@@ -27,6 +27,8 @@ pub enum Keep {
     Everything,
     /// What git ignores, and HOME.
     BuildOutput,
+    /// Of that, only what well-known tools manage for themselves, and HOME.
+    Caches,
 }
 
 /// The folder that holds the layers.
@@ -200,6 +202,7 @@ impl Keep {
         let wanted = |Touched { path, kind }: &Touched| match path.strip_prefix(TREE) {
             Ok(file) if file.starts_with(".git") || base.listing.at_or_under(file).next().is_some() => false,
             Ok(file) if file.as_os_str().is_empty() => false,
+            Ok(file) if self == Self::Caches => base.ignores.is_litter(file),
             Ok(file) => self == Self::Everything || base.ignores(file, !matches!(kind, Touch::File | Touch::Link)),
             Err(_) => path != Path::new(sandbox::HOME),
         };

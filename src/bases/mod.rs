@@ -12,4 +12,4 @@ pub use base::Base;
 pub use edits::{Edits, File, Kind};
 pub use freeze::freeze;
 pub use layer::{Keep, Layer};
-pub use stock::{Bases, Recipe};
+pub use stock::{Bases, Recipe, escapes_make};

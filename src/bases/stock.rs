@@ -21,7 +21,7 @@ use crate::checks::guards::Globs;
 use crate::files::{make_parent, read_if_present};
 use crate::git::{Listing, Repository, create_private_repository, update_private_repository};
 use crate::runner::Runner;
-use crate::sandbox::Reach;
+use crate::sandbox::{Reach, Touched};
 
 /// A delta with more paths than this is flattened into a new checkout.
 const LARGEST_DELTA: usize = 1_000;
@@ -37,6 +37,29 @@ const MANIFESTS: [&str; 9] = [
     "setup.py",
     "setup.cfg",
 ];
+
+/// Hand-written Makefiles seldom list headers, or themselves, and never notice that a source has gone. After such
+/// a change, the last build could pass for a new one.
+pub fn escapes_make(path: &Path, removed: bool) -> bool {
+    let is =
+        |kinds: &[&str]| path.extension().or(path.file_name()).is_some_and(|kind| kinds.iter().any(|it| kind == *it));
+    is(&[
+        "h",
+        "hh",
+        "hpp",
+        "hxx",
+        "inc",
+        "inl",
+        "ipp",
+        "tpp",
+        "def",
+        "cuh",
+        "mk",
+        "Makefile",
+        "makefile",
+        "GNUmakefile",
+    ]) || (removed && is(&["c", "cc", "cpp", "cxx", "cu", "s", "S", "f", "f90", "java"]))
+}
 
 /// What the settings say about bases.
 pub struct Recipe {
@@ -106,21 +129,36 @@ impl Bases {
         Ok(layer)
     }
 
-    /// Adds the build output in `built`, which came from the base's own commit, for its candidates to start from.
-    pub fn keep_build(&self, tree: &Tree, mut base: Base, built: Option<&Layer>) -> Result<()> {
-        let output = built.map_or(Ok(Vec::new()), Layer::contents).doing("keep a build")?;
-        if let Some((built, output)) =
-            built.zip(Some(Keep::BuildOutput.select(&base, output)).filter(|it| !it.is_empty()))
-        {
+    /// What `keep` would take of a layer of output.
+    pub fn output(&self, base: &Base, built: Option<&Layer>, keep: Keep) -> Result<Vec<Touched>> {
+        Ok(keep.select(base, built.map_or(Ok(Vec::new()), Layer::contents).doing("list a build")?))
+    }
+
+    /// The base with the output in `built` added, which came from the base's own commit.
+    pub fn with_build(&self, base: &Base, built: Option<&Layer>, keep: Keep) -> Result<Base> {
+        let (mut base, output) = (base.clone(), self.output(base, built, keep)?);
+        if let Some(built) = built.filter(|_| !output.is_empty()) {
             let (build, old, sandbox) = (self.new_layer()?, &base.layers.build, self.runner.sandbox());
             let below = [&*base.layers.dependencies];
             let copied = old.contents().and_then(|contents| build.link(sandbox, old, contents, &below));
             copied.and_then(|()| build.link(sandbox, built, output, &below)).doing("keep a build")?;
             (base.layers.build, base.facts.built) = (build, SystemTime::now());
         }
+        Ok(base)
+    }
+
+    /// The base with only the caches that look after themselves.
+    pub fn without_build(&self, base: &Base) -> Result<Base> {
+        let mut bare = base.clone();
+        bare.layers.build = self.new_layer()?;
+        self.with_build(&bare, Some(&base.layers.build), Keep::Caches)
+    }
+
+    /// Makes this the base that the commit's candidates start from.
+    pub fn adopt(&self, tree: &Tree, base: Base) -> Result<Arc<Base>> {
         let base = Arc::new(base);
         *self.latest.lock() = Some((tree.footing.clone(), base.clone()));
-        self.save(&base)
+        self.save(&base).map(|()| base)
     }
 
     /// A base whose dependencies suit `footing`: the one in hand, the one on disk, or a new one.
@@ -172,16 +210,20 @@ impl Bases {
         let layers = blank.try_map(|()| self.new_layer())?;
         let root = &self.repository.root;
         let size = |path: &PathBuf| carry::files(root, path).map(|(_, metadata)| metadata.len()).sum::<u64>();
-        let builds = carried.builds.iter().filter(|path| size(path) <= self.recipe.largest_build);
+        // The user's own build may hold copies of hidden files.
+        let builds = carried
+            .builds
+            .iter()
+            .filter(|path| self.recipe.hidden.is_empty() && size(path) <= self.recipe.largest_build);
         // Before the checkout, so that every source is newer than whatever the user built from their own.
         for (file, metadata) in
             carried.dependencies.iter().chain(builds).chain(&carried.hidden).flat_map(|path| carry::files(root, path))
         {
             self.runner.check_cancelled()?;
-            let layer = if self.recipe.hidden.covers(&file.to_string_lossy()) {
-                &layers.withheld
-            } else {
-                &layers.dependencies
+            let layer = match file.to_string_lossy() {
+                name if self.recipe.hidden.covers(&name) => &layers.withheld,
+                name if carry::is_secret(&name) && !self.recipe.carry.covers(&name) => continue,
+                _ => &layers.dependencies,
             };
             carry::copy(&root.join(&file), &layer.tree().join(&file), &metadata)
                 .doing(format_args!("copy {}", file.display()))?;
@@ -190,7 +232,14 @@ impl Bases {
         self.export_all(commit, &listing, &layers.checkout)?;
         create_private_repository(&layers.checkout.tree(), &listing.files.keys().collect::<Vec<_>>())?;
         let now = SystemTime::now();
-        let facts = Facts { key, commit: commit.clone(), dirty: BTreeSet::new(), stamped: now, built: now };
+        let facts = Facts {
+            key,
+            commit: commit.clone(),
+            dirty: BTreeSet::new(),
+            reusable: Default::default(),
+            stamped: now,
+            built: now,
+        };
         let base = Base { facts, layers, listing, hidden, ignores: Arc::new(Ignores::new(&self.repository)) };
         self.recipe.setup.as_ref().map_or(Ok(()), |setup| self.set_up(&base, setup)).map(|()| base)
     }
@@ -257,7 +306,9 @@ impl Bases {
         }
         let dirty = if flatten { BTreeSet::new() } else { dirty };
         let facts = Facts { commit: commit.clone(), dirty, stamped: stamp, ..old.facts.clone() };
-        Ok(Base { facts, layers, listing, hidden, ignores: Arc::new(old.ignores.afresh()) })
+        let escapes = changed.iter().any(|path| escapes_make(path, !listing.files.contains_key(path)));
+        let base = Base { facts, layers, listing, hidden, ignores: Arc::new(old.ignores.afresh()) };
+        if escapes { self.without_build(&base) } else { Ok(base) }
     }
 
     fn save(&self, base: &Base) -> Result<()> {

@@ -1,61 +1,97 @@
 //! One tree under test: the parent's base, plus the frozen edits, plus what was built from those two.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{mem, thread};
 
-use ascender_actors::model::{Code, CommandLine, Fault, Gate, GateEnd, GateResult, Measure, Metric, Result, Tree};
+use ascender_actors::model::{
+    Code, CommandLine, Digest, Fault, Gate, GateEnd, GateResult, Measure, Metric, Result, Tree,
+};
 use ascender_actors::ports::{self, Miss};
 
 use super::runners::{self, Instrumented};
 use super::{Checks, value};
-use crate::bases::{Base, Edits, Keep, Layer};
+use crate::bases::{Base, Edits, File, Keep, Layer, escapes_make};
 use crate::runner::{Command, Ran};
-use crate::sandbox::{Exit, Streams, Workspace};
+use crate::sandbox::{Exit, Streams, TREE, Touch, Touched, Workspace};
 
 /// Differences and sums of values must stay finite.
 const LARGEST_VALUE: f64 = 1e300;
 /// Below this much free space, a command that complains of a full disk is believed.
 const NEARLY_FULL: u64 = 64 << 20;
 
+/// A tree's layers. They go together: output is only as fresh as the times on the sources that it was built from.
+#[derive(Clone)]
+pub struct Built {
+    base: Arc<Base>,
+    candidate: Option<Arc<Layer>>,
+    output: Option<Arc<Layer>>,
+}
+
 pub struct Bench<'a> {
     checks: &'a Checks,
     tree: Tree,
-    base: Arc<Base>,
-    candidate: Option<Arc<Layer>>,
+    built: Built,
     /// No source file is newer.
     stamped: SystemTime,
-    /// The gates that a measurement must follow. Emptied once the caller runs gates itself.
-    ungated: Option<Vec<Gate>>,
-    /// Where visible gates run, one after another.
+    gates: Vec<Gate>,
+    /// No gate has run yet, so a measurement must find the tree built or run them first.
+    ungated: bool,
+    /// The gates that have run since the build was last kept, with how they ended.
+    gated: Vec<(Gate, GateEnd)>,
+    /// The last gate's, whose output is taken over only if something comes after it.
     workspace: Option<Box<dyn Workspace>>,
-    built: Option<Arc<Layer>>,
     /// `built` is complete, and other benches may be using it.
     ready: bool,
+    /// The metric's build gives something else each time.
+    build_varies: bool,
 }
 
 impl<'a> Bench<'a> {
     pub fn new(checks: &'a Checks, tree: &Tree, gates: Vec<Gate>) -> Result<Self> {
-        let base = checks.bases.get(tree)?;
+        let mut base = checks.bases.get(tree)?;
         let edits = Edits::load(&checks.store, tree.candidate)?;
+        if edits.0.iter().any(|(path, file)| escapes_make(Path::new(path), file.is_none())) {
+            base = Arc::new(checks.bases.without_build(&base)?);
+        }
         let candidate = tree.candidate.map(|_| checks.bases.lay(&base, &edits)).transpose()?;
-        let (tree, stamped) = (tree.clone(), base.next_stamp());
-        Ok(Self {
+        Ok(Self { gates, ..Self::on(checks, tree, Built { base, candidate, output: None }) })
+    }
+
+    fn on(checks: &'a Checks, tree: &Tree, built: Built) -> Self {
+        let (tree, stamped) = (tree.clone(), built.base.next_stamp());
+        Self {
             checks,
             tree,
-            base,
-            candidate,
+            built,
             stamped,
-            ungated: Some(gates),
+            gates: Vec::new(),
+            ungated: true,
+            gated: Vec::new(),
             workspace: None,
-            built: None,
             ready: false,
-        })
+            build_varies: false,
+        }
+    }
+
+    /// Keeps only what is safe to keep without trying the gates on it.
+    pub fn keep_caches(mut self) -> Result<()> {
+        self.close_gate()?;
+        self.adopt(self.with_build(&self.built.base, Keep::Caches)?)
+    }
+
+    fn with_build(&self, base: &Base, keep: Keep) -> Result<Base> {
+        self.checks.bases.with_build(base, self.built.output.as_deref(), keep)
+    }
+
+    fn adopt(&mut self, base: Base) -> Result<()> {
+        self.checks.bases.adopt(&self.tree, base).map(|base| self.built.base = base)
     }
 
     fn open(&self, sees_hidden: bool) -> Result<Box<dyn Workspace>> {
-        let stack = self.base.stack(sees_hidden, self.candidate.as_deref(), self.built.as_deref());
-        self.checks.runner.sandbox().workspace(&stack)
+        let Built { base, candidate, output } = &self.built;
+        self.checks.runner.sandbox().workspace(&base.stack(sees_hidden, candidate.as_deref(), output.as_deref()))
     }
 
     fn run(&self, command: Command, workspace: &mut dyn Workspace) -> Result<Ran> {
@@ -67,21 +103,26 @@ impl<'a> Bench<'a> {
         if ran.ran_out_of_space() && nearly_full() { Err(Fault::disk_full("run a check")) } else { Ok(ran) }
     }
 
-    fn keep(&mut self, mut workspace: Box<dyn Workspace>, keep: Keep) -> Result<()> {
-        let output = match workspace.touched(&mut |_, _| false) {
+    fn output_of(&self, workspace: &mut dyn Workspace, keep: Keep) -> Result<Vec<Touched>> {
+        match workspace.touched(&mut |_, _| false) {
             // Output too deeply nested to walk is not kept. That is the tree's loss, and no reason to stop the job.
-            Err(fault) if fault.code == Code::LimitExceeded => Vec::new(),
-            touched => keep.select(&self.base, touched?),
-        };
-        if output.is_empty() {
-            return Ok(());
+            Err(fault) if fault.code == Code::LimitExceeded => Ok(Vec::new()),
+            touched => Ok(keep.select(&self.built.base, touched?)),
         }
-        let built = self.built.take().map_or_else(|| self.checks.bases.new_layer(), Ok)?;
-        let built = self.built.insert(built);
-        built.absorb(self.checks.runner.sandbox(), workspace.as_mut(), output, &self.base.output_layers())
     }
 
-    fn close_gates(&mut self) -> Result<()> {
+    fn keep(&mut self, mut workspace: Box<dyn Workspace>, keep: Keep) -> Result<()> {
+        let written = self.output_of(workspace.as_mut(), keep)?;
+        if written.is_empty() {
+            return Ok(());
+        }
+        let output = self.built.output.take().map_or_else(|| self.checks.bases.new_layer(), Ok)?;
+        let output = self.built.output.insert(output);
+        output.absorb(self.checks.runner.sandbox(), workspace.as_mut(), written, &self.built.base.output_layers())
+    }
+
+    /// What a gate built goes on to the next step. What it did to tracked files does not.
+    fn close_gate(&mut self) -> Result<()> {
         self.workspace.take().map_or(Ok(()), |workspace| self.keep(workspace, Keep::Everything))
     }
 
@@ -91,16 +132,17 @@ impl<'a> Bench<'a> {
 
     /// Everything that comes before the first measurement.
     fn build(&mut self, metric: &Metric, seed: u32) -> Result<Result<(), Miss>> {
-        if self.ungated.is_some()
+        if self.ungated
             && let Some(built) = self.checks.built(&self.tree)
         {
             (self.built, self.ready) = (built, true);
             return Ok(Ok(()));
         }
-        for gate in self.ungated.take().iter().flatten().filter(|gate| !gate.hidden) {
+        let due = if self.ungated { self.gates.clone() } else { Vec::new() };
+        for gate in due.iter().filter(|gate| !gate.hidden) {
             ports::Bench::gate(self, gate)?;
         }
-        self.close_gates()?;
+        self.close_gate()?;
         let timed = metric.measure != Measure::Output;
         if timed {
             // A source stamped in the future would be compiled again inside every measurement.
@@ -114,13 +156,24 @@ impl<'a> Bench<'a> {
             return Ok(Ok(()));
         };
         let mut workspace = self.open(false)?;
-        let ran = self.run(self.seeded(command, metric, seed ^ (u32::MAX >> 1)), workspace.as_mut())?;
-        if let Some(how) = ran.failure() {
-            return Ok(Err(miss(if metric.build.is_some() { format!("has a build that {how}") } else { how }, &ran)));
+        if let Err(miss) = self.run_build(command, metric, seed ^ (u32::MAX >> 1), workspace.as_mut())? {
+            return Ok(Err(miss));
         }
         self.keep(workspace, keep)?;
         self.share();
         Ok(Ok(()))
+    }
+
+    fn run_build(
+        &self,
+        command: &CommandLine,
+        metric: &Metric,
+        seed: u32,
+        workspace: &mut dyn Workspace,
+    ) -> Result<Result<(), Miss>> {
+        let ran = self.run(self.seeded(command, metric, seed), workspace)?;
+        let how = ran.failure().map(|how| if metric.build.is_some() { format!("has a build that {how}") } else { how });
+        Ok(how.map_or(Ok(()), |how| Err(miss(how, &ran))))
     }
 
     fn share(&mut self) {
@@ -130,12 +183,13 @@ impl<'a> Bench<'a> {
 
     /// The scorer runs on the parent's tree, where none of the candidate's code is.
     fn score(&self, score: &CommandLine, metric: &Metric, seed: u32, run: &Ran) -> Result<Result<f64, Miss>> {
-        let parent = self.tree.at(&self.tree.commit);
-        let built = if self.candidate.is_none() { self.built.clone() } else { self.checks.built(&parent).flatten() };
-        let mut workspace = self.checks.runner.sandbox().workspace(&self.base.stack(true, None, built.as_deref()))?;
+        let known = self.built.candidate.as_ref().and_then(|_| self.checks.built(&self.tree.at(&self.tree.commit)));
+        let Built { base, output, .. } = known.as_ref().unwrap_or(&self.built);
+        let output = output.as_deref().filter(|_| known.is_some() || self.tree.candidate.is_none());
+        let mut workspace = self.checks.runner.sandbox().workspace(&base.stack(true, None, output))?;
         let command = self.seeded(score, metric, seed).streams(Streams::Captured(&run.finished.stdout));
         let scored = self.run(command, workspace.as_mut())?;
-        Ok(read_value(metric, &scored).map_err(|how| match self.candidate {
+        Ok(read_value(metric, &scored).map_err(|how| match self.tree.candidate {
             Some(_) => miss("got no value from its score".into(), run),
             None => miss(format!("has a score that {how}"), &scored),
         }))
@@ -144,12 +198,10 @@ impl<'a> Bench<'a> {
 
 impl ports::Bench for Bench<'_> {
     fn gate(&mut self, gate: &Gate) -> Result<GateResult> {
-        self.ungated = None;
-        if gate.hidden {
-            self.close_gates()?;
-        }
-        let mut workspace = self.workspace.take().map_or_else(|| self.open(gate.hidden), Ok)?;
-        let read = |path: &str| String::from_utf8(self.base.text(path)?).ok();
+        self.ungated = false;
+        self.close_gate()?;
+        let mut workspace = self.open(gate.hidden)?;
+        let read = |path: &str| String::from_utf8(self.built.base.text(path)?).ok();
         // Asking a runner for more output could replace the reporter that writes the JUnit file.
         let Instrumented { run, env } = match gate.junit {
             Some(_) => Instrumented { run: gate.run.clone(), env: Vec::new() },
@@ -170,6 +222,7 @@ impl ports::Bench for Bench<'_> {
         };
         let output =
             if end != GateEnd::Passed && tests.is_some() { without_passes(&ran.output()) } else { ran.output() };
+        self.gated.push((gate.clone(), end.clone()));
         Ok(GateResult { end, tests, output })
     }
 
@@ -180,6 +233,11 @@ impl ports::Bench for Bench<'_> {
             return Ok(Err(miss));
         }
         let mut workspace = self.open(false)?;
+        if let Some(build) = metric.build.as_ref().filter(|_| self.build_varies)
+            && let Err(miss) = self.run_build(build, metric, seed, workspace.as_mut())?
+        {
+            return Ok(Err(miss));
+        }
         let command = self.seeded(&metric.run, metric, seed).alone(metric.measure != Measure::Output);
         let ran = self.run(command, workspace.as_mut())?;
         if !self.ready {
@@ -197,10 +255,45 @@ impl ports::Bench for Bench<'_> {
         })
     }
 
-    fn keep_build(mut self: Box<Self>) -> Result<()> {
-        self.close_gates()?;
-        let built = mem::take(&mut self.built);
-        self.checks.bases.keep_build(&self.tree, (*self.base).clone(), built.as_deref())
+    fn rule_out_a_lucky_build(&mut self, metric: &Metric, seed: u32) -> Result<Result<(), Miss>> {
+        let Some(build) = &metric.build else { return Ok(Ok(())) };
+        if let Err(miss) = self.build(metric, seed)? {
+            return Ok(Err(miss));
+        }
+        let mut workspace = self.open(false)?;
+        if let Err(miss) = self.run_build(build, metric, seed, workspace.as_mut())? {
+            return Ok(Err(miss));
+        }
+        let written = self.output_of(workspace.as_mut(), Keep::Everything)?;
+        let read = |layer: &Path, path: &Path| File::read(&layer.join(path)).ok();
+        let first = |path: &Path| self.built.output.as_ref().and_then(|output| read(&output.path, path));
+        let mut files = written.iter().filter(|it| it.kind == Touch::File && it.path.starts_with(TREE));
+        self.build_varies = files.any(|file| read(workspace.written(), &file.path) != first(&file.path));
+        Ok(Ok(()))
+    }
+
+    fn keep_build(&mut self) -> Result<Option<Vec<GateResult>>> {
+        self.close_gate()?;
+        let (bases, base, gated) = (&self.checks.bases, self.built.base.clone(), mem::take(&mut self.gated));
+        let gates = Digest::of_json(&self.gates);
+        let size = |keep| bases.output(&base, self.built.output.as_deref(), keep).map(|output| output.len());
+        // Well-known caches are trusted. Other leftovers may change a gate's verdict, and so may any if it ran out of time.
+        let timed_out = gated.iter().any(|(_, end)| *end == GateEnd::TimedOut);
+        let known = base.reusable_by(gates);
+        if known.is_some()
+            || gated.is_empty()
+            || size(Keep::BuildOutput)? <= if timed_out { 0 } else { size(Keep::Caches)? }
+        {
+            let keep = if known == Some(false) { Keep::Caches } else { Keep::BuildOutput };
+            return self.adopt(self.with_build(&base, keep)?).map(|()| None);
+        }
+        let warm = self.with_build(&base, Keep::BuildOutput)?;
+        let mut again =
+            Self::on(self.checks, &self.tree, Built { base: Arc::new(warm.clone()), candidate: None, output: None });
+        let results = gated.iter().map(|(gate, _)| again.gate(gate)).collect::<Result<Vec<_>>>()?;
+        let reusable = gated.iter().zip(&results).all(|((_, cold), warm)| *cold != GateEnd::Passed || warm.passed());
+        let kept = if reusable { warm } else { self.with_build(&bases.without_build(&base)?, Keep::Caches)? };
+        self.adopt(kept.tried_by(gates, reusable)).map(|()| reusable.then_some(results))
     }
 }
 

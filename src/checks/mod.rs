@@ -13,11 +13,11 @@ use ascender_actors::model::{Code, CommandLine, CommitId, Fault, Gate, Result, S
 use ascender_actors::ports;
 use parking_lot::Mutex;
 
-use crate::bases::{Base, Bases, Edits, Kind, Layer};
+use crate::bases::{Base, Bases, Edits, Kind};
 use crate::git::Repository;
 use crate::ledger::Store;
 use crate::runner::Runner;
-use bench::Bench;
+use bench::{Bench, Built};
 use guards::{FileChange, Guards};
 
 /// Candidates whose builds are kept in case they are nominated. Any other is built again.
@@ -37,8 +37,8 @@ pub struct Checks {
     store: Arc<Store>,
     protection: Protection,
     guards: Mutex<Option<(CommitId, Arc<Guards>)>>,
-    /// Trees that are ready to be measured, with their output if they have any.
-    builds: Mutex<VecDeque<(Tree, Option<Arc<Layer>>)>>,
+    /// Trees that are ready to be measured.
+    builds: Mutex<VecDeque<(Tree, Built)>>,
 }
 
 impl Checks {
@@ -64,14 +64,19 @@ impl Checks {
         Ok(cached.insert((commit.clone(), Arc::new(guards))).1.clone())
     }
 
-    fn built(&self, tree: &Tree) -> Option<Option<Arc<Layer>>> {
-        self.builds.lock().iter().find(|(known, _)| known == tree).map(|(_, layer)| layer.clone())
+    /// The same as the port's, for a person's own use.
+    pub fn open_bench(&self, tree: &Tree) -> Result<Bench<'_>> {
+        Bench::new(self, tree, Vec::new())
     }
 
-    fn remember(&self, tree: &Tree, layer: Option<Arc<Layer>>) {
+    fn built(&self, tree: &Tree) -> Option<Built> {
+        self.builds.lock().iter().find(|(known, _)| known == tree).map(|(_, built)| built.clone())
+    }
+
+    fn remember(&self, tree: &Tree, built: Built) {
         let mut builds = self.builds.lock();
         builds.retain(|(known, _)| known.commit == tree.commit && known != tree);
-        builds.push_back((tree.clone(), layer));
+        builds.push_back((tree.clone(), built));
         if builds.len() > BUILDS_KEPT
             && let Some(oldest) = builds.iter().position(|(known, _)| known.candidate.is_some())
         {

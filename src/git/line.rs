@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ascender_actors::model::text::some_of;
-use ascender_actors::model::{Branch, Change, CommitId, Digest, Fate, Footing, Line, Look, Replay, Result, Tree};
+use ascender_actors::model::{Branch, Change, Code, CommitId, Digest, Fate, Footing, Line, Look, Replay, Result, Tree};
 use ascender_actors::ports;
 
 use super::commit::Index;
@@ -159,7 +159,7 @@ impl ports::Repository for UserRepository {
         }
         // Changes that leave the line, or get new commits, can still be found under the old tip.
         let old = line.map(|line| &line.tip);
-        if let Some(old) = old.filter(|old| !changes.is_empty() && **old != tip) {
+        if let Some(Line { tip: old, .. }) = line.filter(|line| line.tip != *line.footing.commit() && line.tip != tip) {
             self.keep(&format!("old/{old}"), old)?;
         }
         self.keep("pending", &tip)?;
@@ -168,12 +168,17 @@ impl ports::Repository for UserRepository {
         Ok(Replay { footing, tip, same_tree, fates })
     }
 
-    fn commit(&self, tree: &Tree, message: &str) -> Result<CommitId> {
+    fn commit(&self, tree: &Tree, message: &str) -> Result<Result<CommitId, String>> {
         let index = Index::of(&self.repository, &tree.commit, &self.scratch)?;
-        index.apply(&Edits::load(&self.store, tree.candidate)?)?;
-        let commit = self.repository.commit_tree(&index.tree()?, &tree.commit, message.as_bytes(), None)?;
-        self.keep("pending", &commit)?;
-        Ok(commit)
+        let contents = match index.apply(&Edits::load(&self.store, tree.candidate)?) {
+            Err(fault) if fault.code == Code::Git => return Ok(Err(fault.message)),
+            applied => applied.and_then(|()| index.tree())?,
+        };
+        if contents == self.repository.tree_of(&tree.commit)? {
+            return Ok(Err("it changes only what git normalises away, such as line ends".into()));
+        }
+        let commit = self.repository.commit_tree(&contents, &tree.commit, message.as_bytes(), None)?;
+        self.keep("pending", &commit).map(|()| Ok(commit))
     }
 
     fn publish(&self, branch: &Branch, tip: &CommitId, has_changes: bool) -> Result<Option<String>> {

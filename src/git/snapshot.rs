@@ -36,16 +36,31 @@ pub type LeaveOut<'a> = &'a dyn Fn(&Path, bool) -> bool;
 impl Repository {
     /// The checkout as a commit on `head`, or `None` if that is what `head` holds.
     pub fn snapshot(&self, head: &CommitId, leave_out: LeaveOut, scratch: &Path) -> Result<Option<CommitId>> {
-        let differing =
-            self.git(["diff-index", "-z", "--name-only", "--ignore-submodules=dirty", &head.0, "--"]).run()?;
-        let untracked = self.untracked().run()?;
+        let differing = |filter| {
+            self.git([
+                "diff-index",
+                "-z",
+                "--name-only",
+                "--no-renames",
+                "--ignore-submodules=dirty",
+                filter,
+                &head.0,
+                "--",
+            ])
+            .run()
+        };
+        // A file that git was told to forget is gone, even if it is still there and now ignored.
+        let (gone, differing, untracked) =
+            (differing("--diff-filter=D")?, differing("--diff-filter=d")?, self.untracked().run()?);
+        let gone: Vec<_> = paths(&gone, 0).filter(|path| !leave_out(path, false)).collect();
         // A folder among these is a repository of its own.
         let untracked = paths(&untracked, 0).filter(|path| !leave_out(path, true) && !is_folder(&self.root.join(path)));
         let changed: Vec<_> = paths(&differing, 0).filter(|path| !leave_out(path, false)).chain(untracked).collect();
-        if changed.is_empty() {
+        if changed.is_empty() && gone.is_empty() {
             return Ok(None);
         }
         let index = Index::of(self, head, scratch)?;
+        index.git(["update-index", "--force-remove"]).paths(gone).run()?;
         index.git(["update-index", "--add", "--remove", "--replace"]).paths(changed).run()?;
         let tree = index.tree()?;
         if tree == self.tree_of(head)? {

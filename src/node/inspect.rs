@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use ascender_actors::model::{Code, CommandLine, Fault, Result, State, Tree};
-use ascender_actors::ports::Checks;
+use ascender_actors::ports::Bench;
 
 use super::Node;
 use super::machinery::Machinery;
@@ -33,7 +33,7 @@ impl Node {
             ));
         }
         let machinery = self.machinery(&settings, &[], None)?;
-        let mut bench = machinery.checks.bench(&machinery.checkout()?, Vec::new())?;
+        let mut bench = machinery.checks.open_bench(&machinery.checkout()?)?;
         let mut outcomes = Vec::new();
         for gate in settings.gates().iter().filter(|gate| names.is_empty() || names.contains(&gate.name)) {
             self.console.notice(&format!("running {}", gate.run));
@@ -43,7 +43,7 @@ impl Node {
                 (result.summary(gate, false, None), result.how(gate), start.elapsed().as_secs_f64());
             outcomes.push(GateOutcome { output: (!summary.passed).then_some(result.output), summary, how, seconds });
         }
-        bench.keep_build().map(|()| outcomes)
+        bench.keep_caches().map(|()| outcomes)
     }
 
     /// What the next candidate would start from: the accepted changes, if they still stand on what the user sees.

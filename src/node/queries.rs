@@ -1,7 +1,7 @@
 //! Requests that only read.
 
 use ascender_actors::model::text::some_of;
-use ascender_actors::model::{Change, Code, Ending, Fault, Result, Run, RunId, State, Status};
+use ascender_actors::model::{Change, Code, Ending, Fault, Health, Result, Run, RunId, State, Status};
 use ascender_actors::ports::{Artifacts, Clock};
 
 use super::Node;
@@ -51,7 +51,7 @@ impl Node {
         let changes = line.carried().count();
         let merged =
             || self.repository.tip_of(branch)?.map_or(Ok(false), |head| self.repository.is_ancestor(&line.tip, &head));
-        if changes == 0 || merged()? {
+        if changes == 0 || line.health != Health::Sound || merged()? {
             return Ok(None);
         }
         let follows = self.repository.resolve(&format!("refs/heads/{ACCEPTED}"))?.as_ref() == Some(&line.tip);

@@ -80,13 +80,15 @@ pub struct Line {
     /// Oldest first.
     pub changes: Vec<Change>,
     pub health: Health,
+    /// Those of the last job on it.
+    pub rules: Digest,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Health {
     Sound,
-    /// Changes were replayed, and the gates have not seen the result.
+    /// Changes were replayed, or the gates changed, and the gates have not seen the result.
     Ungated,
     /// A change was dropped, and the rest must be replayed without it.
     Gapped,

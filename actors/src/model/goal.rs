@@ -141,13 +141,17 @@ impl Cohort {
 impl Pursuit {
     /// Whether the job has a use for another generation.
     pub fn wants_more(&self) -> bool {
-        let delivered = self.goal.spec.metric.is_none() && self.goal.status == GoalStatus::Met;
-        !delivered && self.job.generations < self.job.effort.generations
+        !self.delivered() && self.job.generations < self.job.effort.generations
+    }
+
+    /// The goal is met, and is of the kind that one change finishes.
+    pub fn delivered(&self) -> bool {
+        self.goal.spec.metric.is_none() && self.goal.status == GoalStatus::Met
     }
 
     /// The goal was met by an earlier job, and this one has yet to see whether that still holds.
     pub fn met_earlier(&self) -> bool {
-        self.goal.spec.metric.is_none() && self.goal.status == GoalStatus::Met && self.job.changes.is_empty()
+        self.delivered() && self.job.changes.is_empty()
     }
 
     /// A value that is fixed for this goal and `purpose`, and that no candidate can predict.

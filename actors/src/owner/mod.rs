@@ -67,6 +67,8 @@ fn conclude(state: &State) -> Option<Event> {
         _ if line.health != Health::Sound => return None,
         (_, Some(baseline)) if pursuit.met_earlier() && baseline.meets_goal() => Ending::Finished,
         (_, Some(_)) if pursuit.met_earlier() => return Some(Event::GoalReopened),
+        // The change was replayed on newer work, and no longer meets its goal there.
+        (_, Some(baseline)) if pursuit.delivered() && baseline.falls_short() => return Some(Event::GoalReopened),
         _ if open => return None,
         _ => Ending::Finished,
     };

@@ -5,7 +5,7 @@ mod message;
 use std::sync::Arc;
 
 use crate::actor::{Core, Step, Task};
-use crate::model::{CommitId, Event, Health, Look, Phase, Published, RunId, State, Time};
+use crate::model::{Change, CommitId, Event, Health, Look, Phase, Published, RunId, State, Status, Time, Verdict};
 use crate::ports::Workshop;
 
 pub struct RepositoryCore(pub Arc<Workshop>);
@@ -31,11 +31,13 @@ impl Core for RepositoryCore {
             Effect::Commit(run) => {
                 let (active, run) = (state.active()?, state.run(run)?);
                 let (tree, evidence) = (active.line.tree().with(run.candidate()?.digest), run.artifacts());
-                let (mut change, message) = message::draft(state.last_change.next(), active, run, workshop.clock.now());
+                let (change, message) = message::draft(state.last_change.next(), active, run, workshop.clock.now());
                 Box::new(move || {
                     workshop.artifacts.pin(&evidence)?;
-                    change.commit = workshop.repository.commit(&tree, &message)?;
-                    Ok(vec![Event::ChangeMade { change: Box::new(change) }])
+                    Ok(vec![match workshop.repository.commit(&tree, &message)? {
+                        Ok(commit) => Event::ChangeMade { change: Box::new(Change { commit, ..change }) },
+                        Err(why) => Event::RunClosed { run: change.run, verdict: Verdict::new(Status::Failed, why) },
+                    }])
                 })
             }
             Effect::Follow(look) => {

@@ -16,6 +16,7 @@ impl Examiner {
     pub(super) fn check_parent(&self, suspects: &[Change], needed: bool) -> Result<Vec<Event>> {
         let mut bench = self.bench(&self.parent)?;
         let results = self.gates.iter().map(|(gate, _)| bench.gate(gate)).collect::<Result<Vec<_>>>()?;
+        let results = bench.keep_build()?.unwrap_or(results);
         if let Some(blame) = self.blame(suspects, &results)? {
             return Ok(vec![blame]);
         }
@@ -27,8 +28,8 @@ impl Examiner {
                 Ok(measured) => reference = Some(measured),
                 Err(miss) => obstacle = Some(unmeasurable(metric, &miss)),
             }
+            bench.keep_build()?;
         }
-        bench.keep_build()?;
         if let Some(fault) = obstacle.filter(|_| needed) {
             return Ok(vec![Event::JobHeld { fault }]);
         }

@@ -4,6 +4,7 @@ use super::sequential::{Decision, Pair, Test};
 use super::{Examiner, seed};
 use crate::model::text::counted;
 use crate::model::{Event, Metric, Reference, Result, RunId, Status, Tree, Verdict};
+use crate::ports::Miss;
 
 impl Examiner {
     pub(super) fn confirm(
@@ -15,6 +16,11 @@ impl Examiner {
         error_rate: f64,
     ) -> Result<Event> {
         let mut benches = [self.bench(&self.parent)?, self.bench(tree)?];
+        for (side, bench) in benches.iter_mut().enumerate() {
+            if let Err(miss) = bench.rule_out_a_lucky_build(metric, seed(self.workshop.clock.random()))? {
+                return self.give_up(run, metric, side, &miss);
+            }
+        }
         let mut test = Test::new(metric, metric.margin(reference.value()), error_rate);
         loop {
             // A coin picks who goes first, so that drift and warm caches favour neither.
@@ -23,14 +29,7 @@ impl Examiner {
             for side in if random & 1 == 0 { [0, 1] } else { [1, 0] } {
                 match benches[side].measure(metric, seed(random))? {
                     Ok(value) => values[side] = value,
-                    Err(miss) if side == 1 => {
-                        return Ok(Event::RunClosed { run, verdict: self.missed(metric, &miss)? });
-                    }
-                    // The parent's output may quote a hidden file, and a verdict reaches executors.
-                    Err(_) => {
-                        let reason = format!("the metric `{}` gave no value on the parent", metric.name);
-                        return Ok(Event::RunClosed { run, verdict: Verdict::new(Status::Failed, reason) });
-                    }
+                    Err(miss) => return self.give_up(run, metric, side, &miss),
                 }
             }
             match test.add(Pair { parent: values[0], candidate: values[1] }) {
@@ -43,5 +42,14 @@ impl Examiner {
                 }
             }
         }
+    }
+
+    fn give_up(&self, run: RunId, metric: &Metric, side: usize, miss: &Miss) -> Result<Event> {
+        let verdict = match side {
+            // The parent's output may quote a hidden file, and a verdict reaches executors.
+            0 => Verdict::new(Status::Failed, format!("the metric `{}` gave no value on the parent", metric.name)),
+            _ => self.missed(metric, miss)?,
+        };
+        Ok(Event::RunClosed { run, verdict })
     }
 }

@@ -27,14 +27,19 @@ impl Fold<'_> {
             pursuit.trials.clear();
             pursuit.job.judged.clear();
         }
-        let branch = pursuit.goal.branch.clone();
+        let (branch, rules) = (pursuit.goal.branch.clone(), pursuit.job.rules);
         for (change, fate) in fates {
             self.befall(change, fate, !same_tree);
         }
         let old = self.state.lines.remove(&branch);
         let gated = same_tree && old.as_ref().is_some_and(|line| line.health == Health::Sound);
-        let mut line =
-            Line { footing, tip, changes: old.map(|line| line.changes).unwrap_or_default(), health: Health::Sound };
+        let mut line = Line {
+            footing,
+            tip,
+            changes: old.map(|line| line.changes).unwrap_or_default(),
+            health: Health::Sound,
+            rules,
+        };
         if !gated && line.carried().next().is_some() {
             line.health = Health::Ungated;
         }

@@ -189,6 +189,13 @@ impl Fold<'_> {
         let Job { generations, cohort, changes, charge, tally, .. } =
             if last.ending == Some(Ending::Finished) { Job::default() } else { last };
         pursuit.job = Job { effort, rules, generations, cohort, changes, charge, tally, ..Job::default() };
+        let line = self.line()?;
+        if mem::replace(&mut line.rules, rules) != rules
+            && line.health == Health::Sound
+            && line.carried().next().is_some()
+        {
+            line.health = Health::Ungated;
+        }
         Some(())
     }
 
