@@ -74,11 +74,11 @@ impl Node {
         let state = self.state()?;
         let mut all = self.recorded(&state)?;
         settings.iter().for_each(|setting| setting.clone().add_to(&mut all));
-        self.versions(&state)?.in_force()?.lineup(&all, || cli::installed().map(|(executor, _)| executor).collect())?;
+        self.versions(&state)?.in_force()?.lineup(&all, cli::installed)?;
         self.submit(&[Input::Record { settings }]).map(drop)
     }
 
-    fn in_force(&self, settings: &Settings, state: &State) -> Result<Vec<Executor>> {
+    pub(super) fn in_force(&self, settings: &Settings, state: &State) -> Result<Vec<Executor>> {
         Ok(self.lineup(settings, state, Selection::All)?.executors.read().clone())
     }
 
@@ -97,23 +97,13 @@ impl Node {
         }
     }
 
-    /// Whom each executor would bill, with no request to any provider. Where they are detected, an agent that is
-    /// installed but cannot be used is listed too.
+    /// Whom each executor would bill, with no request to any provider.
     pub(super) fn billing(&self, settings: &Settings, state: &State) -> Result<Vec<Billing>> {
-        let found = std::cell::RefCell::new(Vec::new());
-        let (executors, _) = settings.lineup(&self.recorded(state)?, || {
-            let agents =
-                cli::installed().map(|(executor, account)| (executor.clone(), Billing::of(&executor, account)));
-            let (executors, billings): (Vec<_>, Vec<_>) = agents.unzip();
-            found.replace(billings);
-            [executors, vec![Executor::new(crate::settings::Adapter::Tune)]].concat()
-        })?;
-        let mut found = found.into_inner();
-        let mut billing = |executor: &Executor| match found.iter().position(|known| known.id == executor.id()) {
-            Some(index) => found.swap_remove(index),
-            None => Billing::of(executor, Account::describe(executor)),
-        };
-        Ok(executors.iter().map(&mut billing).collect())
+        Ok(self
+            .in_force(settings, state)?
+            .iter()
+            .map(|executor| Billing::of(executor, Account::describe(executor)))
+            .collect())
     }
 
     fn statuses(&self, only: Option<&str>) -> Result<Vec<ExecutorEntry>> {

@@ -7,13 +7,14 @@ use parking_lot::RwLock;
 
 use super::Node;
 use super::job::{listed, usage};
-use crate::executors::{MARKER, cli};
+use crate::executors::{Account, MARKER, cli};
 use crate::git::Repository;
 use crate::settings::{Adapter, Executor, Settings};
 
 pub enum Selection {
+    /// Detection takes every agent that is installed.
     All,
-    /// The same, except that a job which nobody has chosen executors for gets either the tuner or the agents.
+    /// Detection takes either the tuner, or the agents that are signed in.
     ForJob {
         measured: bool,
     },
@@ -96,11 +97,12 @@ impl Lineup {
     }
 
     fn detect(&self) -> Vec<Executor> {
-        let find = || cli::installed().filter_map(|(executor, account)| Some((executor, account.ok()?))).collect();
+        let find =
+            || cli::installed().into_iter().filter_map(|it| Some((it.clone(), Account::describe(&it).ok()?))).collect();
         let agents = || self.agents.get_or_init(find).iter().map(|(executor, _)| executor.clone()).collect::<Vec<_>>();
         let tuner = || vec![Executor::new(Adapter::Tune)];
         match &self.selection {
-            Selection::All => [agents(), tuner()].concat(),
+            Selection::All => [cli::installed(), tuner()].concat(),
             // Marking literals is asking for the tuner, and nothing that costs money is started in its place.
             Selection::ForJob { measured: true } if self.repository.checkout_mentions(MARKER) => tuner(),
             Selection::ForJob { .. } => Some(agents()).filter(|agents| !agents.is_empty()).unwrap_or_else(tuner),

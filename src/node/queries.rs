@@ -6,7 +6,6 @@ use ascender_actors::ports::{Artifacts, Clock};
 
 use super::Node;
 use super::doctor::try_tier;
-use super::lineup::Selection;
 use super::reply::{Check, Cost, Handover, OwnerState, RunDetail, RunEntry, Verified};
 use super::request::Page;
 use super::session::SystemClock;
@@ -20,15 +19,12 @@ impl Node {
         let state = self.state()?;
         let (settings, settings_state) = self.settings_to_show(&state)?;
         let settings = settings.or_detected(&self.repository.root);
-        let executors: Vec<_> =
-            self.lineup(&settings, &state, Selection::All)?.executors.read().iter().map(Executor::id).collect();
-        let now = SystemClock.now();
-        let busy = |id| state.executors.get(id).and_then(|standing| standing.waiting(now)).is_some();
+        let executors = self.in_force(&settings, &state)?.iter().map(Executor::id).collect();
         let unfinished = state.pursuits.values().filter(|it| it.job.ending != Some(Ending::Finished));
         Ok(Check {
             state: match self.owner_is_running()? {
                 false => OwnerState::Stopped,
-                true if !executors.is_empty() && executors.iter().all(busy) => OwnerState::Waiting,
+                true if state.waits_for_capacity(SystemClock.now()) => OwnerState::Waiting,
                 true => OwnerState::Active,
             },
             state_dir: self.folder.clone(),

@@ -3,8 +3,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Baseline, Branch, ChangeId, Cohort, CommitId, ExecutorId, GoalId, Health, Input, InputId, Line, Look, Published,
-    Pursuit, Question, QuestionId, Recorded, Run, RunId, Spend, Standing,
+    Baseline, Branch, ChangeId, Cohort, CommitId, ExecutorId, GoalId, Health, Input, InputId, Line, Look, Phase,
+    Published, Pursuit, Question, QuestionId, Recorded, Run, RunId, Spend, Standing, Time,
 };
 
 /// What the events add up to. It holds what decisions need and no history, so a checkpoint of it stays small.
@@ -92,6 +92,13 @@ impl State {
     /// A run of the focused goal's open generation.
     pub fn run(&self, id: RunId) -> Option<&Run> {
         self.focused()?.job.cohort.as_ref()?.runs.iter().find(|run| run.id == id)
+    }
+
+    /// A generation is open, and nothing in it can move until a provider can answer.
+    pub fn waits_for_capacity(&self, now: Time) -> bool {
+        let stalled =
+            |Active { cohort, .. }| cohort.live().all(|run| matches!(run.phase, Phase::Waiting | Phase::Screened));
+        self.active().is_some_and(stalled) && self.executors.values().any(|standing| standing.waiting(now).is_some())
     }
 
     pub fn has_work(&self) -> bool {

@@ -80,13 +80,11 @@ enum Ending {
 
 const CLIS: [&Cli; 2] = [&codex::CODEX, &claude::CLAUDE];
 
-/// The agent CLIs that are installed, each with whom it would bill, or else why it cannot be used.
-pub fn installed() -> impl Iterator<Item = (Executor, Result<String>)> {
-    let found = CLIS
-        .into_iter()
-        .map(|cli| (cli, Executor::new(cli.adapter)))
-        .filter(|(cli, executor)| cli.program(executor).is_ok());
-    found.map(|(_, executor)| (executor.clone(), Account::describe(&executor)))
+/// The agent CLIs on PATH, signed in or not. It starts none of them.
+pub fn installed() -> Vec<Executor> {
+    CLIS.into_iter()
+        .filter_map(|cli| Some(Executor::new(cli.adapter)).filter(|executor| cli.program(executor).is_ok()))
+        .collect()
 }
 
 impl Cli {
