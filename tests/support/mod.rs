@@ -1,5 +1,6 @@
 mod model;
 mod product;
+mod streams;
 
 use std::io::Write;
 use std::time::{Duration, Instant};
@@ -7,6 +8,7 @@ use std::time::{Duration, Instant};
 pub use model::{Answer, Model};
 pub use product::{KEY, Output, Product};
 use serde_json::json;
+pub use streams::{REPLY_TOKENS, Step};
 
 pub const ACCEPTED: &str = "ascender/accepted";
 pub const NO_CAPS: &str = "[budget]\ndaily_calls = 1000000\nmonthly_calls = 1000000\n";
