@@ -261,6 +261,17 @@ fn a_key_variable_is_all_that_init_needs(agent: Agent) {
     assert!(!said.contains(KEY));
 }
 
+#[test]
+#[ignore = "needs Claude Code in target/tools, Node, unshare and ip"]
+fn claudes_own_names_for_models_pass_the_gateway() {
+    offline(|| {
+        let provider = Model::following(vec![Claude.conclude(json!({ "verdict": "pass", "summary": "" }))]);
+        for name in ["sonnet", "sonnet[1m]", "claude-opus-4-6[1m]", "opusplan", "default", "best"] {
+            Claude.product(&[], &Claude.settings(&provider).replace(Claude.model(), name)).ok(EVALUATE);
+        }
+    });
+}
+
 /// Delivers the fix with a file from examples/executors, which is changed only in where its provider is.
 fn follow_recipe(recipe: &str, program: &str, provider: &Model) {
     let settings = format!("{TESTS}{recipe}base_url = '{}'\n", provider.url);

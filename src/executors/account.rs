@@ -60,14 +60,16 @@ impl Account {
     /// `None` where requests do not go through the gateway.
     pub(super) fn provider(&self, executor: &Executor, clients: &Arc<Clients>) -> Option<Provider> {
         let dialect = executor.dialect().filter(|_| !matches!(self, Self::Login(_)))?;
+        let is_claude = executor.adapter == Adapter::ClaudeCli;
+        let model =
+            executor.model.as_deref().and_then(|model| if is_claude { as_claude_asks(model) } else { Some(model) });
         Some(Provider {
             executor: executor.id(),
             apis: if dialect == Dialect::Anthropic { &[Api::Messages] } else { &[Api::Chat, Api::Responses] },
             root: executor.api_root(dialect),
             credential: if let Self::Key { credential, .. } = self { Some(credential.clone()) } else { None },
-            model: executor.model.clone(),
-            model_is_alias: executor.adapter == Adapter::ClaudeCli
-                && executor.model.iter().all(|model| model.chars().all(char::is_alphabetic)),
+            model: model.map(Into::into),
+            model_is_alias: is_claude && model.is_some_and(|model| model.chars().all(char::is_alphabetic)),
             clients: clients.clone(),
         })
     }
@@ -85,6 +87,12 @@ impl Account {
             _ => "nothing that Ascender can see, but each run counts as a call".into(),
         })
     }
+}
+
+/// What Claude Code's requests will show of a model's name. A suffix such as `[1m]` goes in a header, and some aliases
+/// leave the choice to it.
+fn as_claude_asks(model: &str) -> Option<&str> {
+    model.split('[').next().filter(|name| !["default", "best", "opusplan"].contains(name))
 }
 
 /// Whether a call could work now, without making one. Returns whom it would bill.
