@@ -53,6 +53,27 @@ impl Agent {
         product
     }
 
+    /// With a made-up login that expired long ago.
+    fn signed_in(self) -> Product {
+        // Its claims are {"exp":1}.
+        let token = "e30.eyJleHAiOjF9.c2ln";
+        let codex = json!({ "id_token": token, "access_token": token, "refresh_token": "made-up", "account_id": "a" });
+        let claude = json!({
+            "accessToken": token,
+            "refreshToken": "made-up",
+            "expiresAt": 1_000,
+            "scopes": ["user:inference"],
+            "subscriptionType": "max",
+        });
+        let (file, login) = self.pick(
+            (".codex/auth.json", json!({ "tokens": codex, "last_refresh": "2020-01-01T00:00:00Z" })),
+            (".claude/.credentials.json", json!({ "claudeAiOauth": claude })),
+        );
+        let product = self.beside(&[]);
+        product.write(product.home.join(file).to_str().unwrap(), login.to_string());
+        product
+    }
+
     fn shell(self, line: &str) -> Step {
         self.pick(Step::Call("exec_command", json!({ "cmd": line })), Step::Call("Bash", json!({ "command": line })))
     }
@@ -142,6 +163,7 @@ for_each_agent!(
     the_repositorys_settings_neither_redirect_the_key_nor_run_anything,
     an_evaluation_is_validated_and_cannot_write,
     a_key_variable_is_all_that_init_needs,
+    naming_a_logins_account_does_not_refresh_it,
 );
 
 fn an_edit_lands_and_the_key_stays_outside(agent: Agent) {
@@ -259,6 +281,15 @@ fn a_key_variable_is_all_that_init_needs(agent: Agent) {
     let said = product.ok(&["init"]).stdout;
     assert_has(&said, &format!("bills the key in {variable}"));
     assert!(!said.contains(KEY));
+}
+
+fn naming_a_logins_account_does_not_refresh_it(agent: Agent) {
+    let (mut product, proxy) = (agent.signed_in(), Model::following(Vec::new()));
+    product.env.insert("HTTPS_PROXY".into(), proxy.url.trim_end_matches("/v1").into());
+    for command in [&["init"][..], &["executor", "status"]] {
+        assert_has(product.ok(command).stdout, agent.pick("your ChatGPT subscription", "Claude subscription (max)"));
+    }
+    assert_eq!(proxy.requests().len(), 0);
 }
 
 #[test]

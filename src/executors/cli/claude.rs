@@ -25,9 +25,10 @@ pub const CLAUDE: Cli = Cli {
         keys.find_map(|name| Account::from_env(name, Some(Dialect::Anthropic))).unwrap_or(Account::Login(file))
     },
     status: &["auth", "status", "--json"],
-    signed_in: |said, _| {
+    signed_in: |said, login| {
         let status: Value = serde_json::from_str(said).unwrap_or_default();
-        let account = status["subscriptionType"].as_str().map(|plan| format!("your Claude subscription ({plan})"));
+        let plan = status["subscriptionType"].as_str().or(login["claudeAiOauth"]["subscriptionType"].as_str());
+        let account = plan.map(|plan| format!("your Claude subscription ({plan})"));
         let email = status["email"].as_str().map(|email| format!(", as {email}"));
         account.unwrap_or("the account that Claude Code is signed in to".into()) + &email.unwrap_or_default()
     },

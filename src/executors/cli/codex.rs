@@ -37,7 +37,7 @@ pub const CODEX: Cli = Cli {
     signed_in: |said, login| {
         let email = login::claims(&login["tokens"]["id_token"])
             .and_then(|claims| Some(format!(", as {}", claims["email"].as_str()?)));
-        let account = if said.contains("ChatGPT") {
+        let account = if said.contains("ChatGPT") || login["tokens"].is_object() {
             "your ChatGPT subscription"
         } else {
             "the account that Codex is signed in to"

@@ -223,11 +223,21 @@ pub fn claims(token: &Value) -> Option<Value> {
 
 /// Whether the CLI will get through a call without a refresh. When in doubt, it will not.
 fn outlasts(login: &Value, call: Duration) -> bool {
+    time_to_refresh(login).is_some_and(|left| left > call)
+}
+
+/// Whether merely starting the CLI might spend the refresh token.
+pub fn is_due(login: &Value) -> bool {
+    !tokens(login).is_empty() && time_to_refresh(login) == Some(Duration::ZERO)
+}
+
+fn time_to_refresh(login: &Value) -> Option<Duration> {
     const EARLY: i64 = 10 * 60;
     const CODEX_REFRESHES_AFTER: i64 = 7 * 24 * 60 * 60;
     let claude = login["claudeAiOauth"]["expiresAt"].as_i64().map(|milliseconds| milliseconds / 1000);
     let refreshed = login["last_refresh"].as_str().and_then(|at| at.parse::<Timestamp>().ok());
     let codex = claims(&login["tokens"]["access_token"])
         .and_then(|claims| Some(claims["exp"].as_i64()?.min(refreshed?.as_second() + CODEX_REFRESHES_AFTER)));
-    claude.or(codex).is_some_and(|expiry| expiry > Timestamp::now().as_second() + EARLY + call.as_secs() as i64)
+    let left = claude.or(codex)?.saturating_sub(Timestamp::now().as_second() + EARLY);
+    Some(Duration::from_secs(left.try_into().unwrap_or(0)))
 }

@@ -110,6 +110,10 @@ impl Cli {
     /// Asks the CLI itself, away from any repository whose settings it might obey.
     pub(super) fn describe_login(&self, program: &Path, file: &Path) -> Result<String> {
         login::recover()?;
+        // Claude Code refreshes a login when asked about it, which would spend a token that a call may have on loan.
+        if let Some(login) = login::read(file).filter(login::is_due) {
+            return Ok((self.signed_in)("", &login));
+        }
         let ask = || {
             let said = tempfile::NamedTempFile::new()?;
             let mut command = Command::new(program);
