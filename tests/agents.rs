@@ -164,6 +164,7 @@ for_each_agent!(
     an_evaluation_is_validated_and_cannot_write,
     a_key_variable_is_all_that_init_needs,
     naming_a_logins_account_does_not_refresh_it,
+    with_its_own_login_and_no_network_it_waits,
 );
 
 fn an_edit_lands_and_the_key_stays_outside(agent: Agent) {
@@ -290,6 +291,19 @@ fn naming_a_logins_account_does_not_refresh_it(agent: Agent) {
         assert_has(product.ok(command).stdout, agent.pick("your ChatGPT subscription", "Claude subscription (max)"));
     }
     assert_eq!(proxy.requests().len(), 0);
+}
+
+fn with_its_own_login_and_no_network_it_waits(agent: Agent) {
+    let product = agent.signed_in();
+    product.ok(&["init"]);
+    let (mut owner, mut reason) = (product.start(DELIVER), Value::Null);
+    wait_for("the wait", || {
+        assert_eq!(owner.0.try_wait().unwrap(), None, "it gave up");
+        thread::sleep(Duration::from_millis(200));
+        reason = product.json(&["executor", "status"])["executors"][0]["reason"].take();
+        !reason.is_null()
+    });
+    assert_eq!(reason, format!("{} cannot be reached", agent.pick("chatgpt.com", "api.anthropic.com")));
 }
 
 #[test]

@@ -10,9 +10,11 @@ mod tab;
 mod tunnel;
 mod usage;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::OnceLock;
 
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 pub use provider::{Clients, Credential, Denied, Provider, complaint};
@@ -28,6 +30,8 @@ pub struct Gateway {
     provider: Option<Provider>,
     /// Where a tunnel may lead.
     hosts: Vec<String>,
+    /// Those to which the latest tunnel failed.
+    unreached: Mutex<BTreeSet<String>>,
     /// With no model in the settings, the first one asked for is the only one allowed.
     first_model: OnceLock<String>,
     /// Cancelled when the call is over.
@@ -36,7 +40,8 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn new(tab: Arc<Tab>, provider: Option<Provider>, hosts: Vec<String>) -> Arc<Self> {
-        Arc::new(Self { tab, provider, hosts, first_model: OnceLock::new(), over: CancellationToken::new() })
+        let (unreached, first_model, over) = Default::default();
+        Arc::new(Self { tab, provider, hosts, unreached, first_model, over })
     }
 
     /// Runs `work` until it is done or the call is over.

@@ -14,6 +14,10 @@ use super::server::{Reply, error, json_reply};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 impl Gateway {
+    pub fn failed_to_reach(&self, host: &str) -> bool {
+        self.unreached.lock().contains(host)
+    }
+
     pub(super) async fn tunnel(&self, request: Request<Incoming>, place: impl Send + 'static) -> Reply {
         let (host, port) =
             (request.uri().host().unwrap_or_default().to_lowercase(), request.uri().port_u16().unwrap_or(443));
@@ -22,8 +26,10 @@ impl Gateway {
         }
         let Ok(Ok(mut far)) = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect((host.as_str(), port))).await
         else {
+            self.unreached.lock().insert(host.clone());
             return error(StatusCode::BAD_GATEWAY, &format!("{host}:{port} cannot be reached"));
         };
+        self.unreached.lock().remove(&host);
         self.spawn(&Handle::current(), async move {
             let _place = place;
             if let Ok(near) = hyper::upgrade::on(request).await {

@@ -194,7 +194,8 @@ impl Task<'_> {
 
         let transcript = heard.into_inner().1;
         let secrets = loan.map(Loan::give_back).transpose()?.unwrap_or_default();
-        self.with_edits(workspace, Work { secrets, log: ran.output(), ..self.judge(transcript, &ran) })
+        let unreached = cli.hosts.iter().copied().find(|host| gateway.failed_to_reach(host));
+        self.with_edits(workspace, Work { secrets, log: ran.output(), ..self.judge(transcript, &ran, unreached) })
     }
 
     /// With its own login the gateway sees nothing but a tunnel, so the events have to stand in for the requests.
@@ -210,7 +211,13 @@ impl Task<'_> {
         }
     }
 
-    fn judge(&self, Transcript { calls, answer, tokens, ending }: Transcript, ran: &Ran) -> Work {
+    /// `unreached` is a host of its own that the tunnel could not connect to.
+    fn judge(
+        &self,
+        Transcript { calls, answer, tokens, ending }: Transcript,
+        ran: &Ran,
+        unreached: Option<&str>,
+    ) -> Work {
         if let Some(tokens) = tokens.filter(|tokens| tokens.total() > 0 && !self.tab.served()) {
             self.tab.report(tokens);
         }
@@ -230,6 +237,14 @@ impl Task<'_> {
                     .into(),
             )
         });
+        // Each has its own words for a network that is down, and they blame the proxy, the login or nothing at all.
+        let ending = match (ending, unreached) {
+            (ending @ (Ending::Done | Ending::Wait(Refusal::UsageLimit { .. })), _) => ending,
+            (ending, Some(host)) if !worked || matches!(ending, Ending::Wait(_)) => {
+                Ending::Wait(Refusal::Busy { why: format!("{host} cannot be reached"), retry_after: None })
+            }
+            (ending, _) => ending,
+        };
         let outcome = match (ending, self.never_started(ran)) {
             (_, Some(fault)) => Work::unfit(fault),
             (Ending::Done, _) => Work::default(),
