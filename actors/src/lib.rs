@@ -14,8 +14,11 @@ mod owner;
 mod portfolio;
 mod repository;
 mod router;
+#[cfg(test)]
+mod simulation;
 mod supervisor;
 mod verifier;
 
 pub use journal::Journal;
+pub use owner::{Autonomy, agenda};
 pub use supervisor::Supervisor;

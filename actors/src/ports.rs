@@ -5,8 +5,8 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use crate::model::{
-    Answer, Branch, Call, Charge, CommitId, Digest, Event, ExecutorId, Fault, Footing, Gate, GateResult, Input,
-    InputId, Line, Look, Metric, Replay, Result, Roster, Rules, Time, Tree,
+    Answer, Branch, Call, Change, Charge, CommandLine, CommitId, Digest, Event, ExecutorId, Fault, Footing, Gate,
+    GateResult, Input, InputId, Line, Look, Mark, Metric, Replay, Result, Roster, Rules, Time, Tree,
 };
 
 pub trait Clock: Send + Sync {
@@ -68,7 +68,8 @@ pub trait Meter: Send + Sync {
 
 pub trait Checks: Send + Sync {
     /// The first rule that the tree's candidate breaks.
-    fn guard(&self, tree: &Tree) -> Result<Option<String>>;
+    /// The scripts of `verdicts` are protected like those in the settings, and `locked` files may not change.
+    fn guard(&self, tree: &Tree, verdicts: &[CommandLine], locked: &[String]) -> Result<Option<String>>;
 
     /// A new sandbox that holds the tree and nothing that its executor left behind.
     /// `gates` may build what a metric needs, so they run before a measurement if they have not yet.
@@ -103,6 +104,9 @@ pub struct Miss {
 }
 
 pub trait Repository: Send + Sync {
+    /// A look that is cheap enough to take for ever.
+    fn glance(&self, branch: &Branch) -> Result<Sight>;
+
     /// Where the user's work stands now.
     fn observe(&self, branch: &Branch, look: Look, known: Option<&Footing>) -> Result<Footing>;
 
@@ -115,6 +119,18 @@ pub trait Repository: Send + Sync {
     /// Moves the refs to `tip`. Returns why `ascender/accepted` could not follow, if it could not.
     /// That branch is first made when a line `has_changes`.
     fn publish(&self, branch: &Branch, tip: &CommitId, has_changes: bool) -> Result<Option<String>>;
+
+    /// Writes the changes into the checkout, in order, until one would overwrite a newer edit. Nothing is written
+    /// while another branch is checked out.
+    fn promote(&self, branch: &Branch, changes: &[Change]) -> Result<Vec<(Change, Mark)>>;
+}
+
+#[derive(Debug, Clone)]
+pub struct Sight {
+    /// `None` if the branch is gone.
+    pub head: Option<CommitId>,
+    /// It has literals marked for the tuner.
+    pub tunable: bool,
 }
 
 /// All that it takes to work on a goal.

@@ -13,7 +13,7 @@ use crate::actor::{Core, Desk, Shell};
 use crate::inbox::InboxCore;
 use crate::journal::Journal;
 use crate::model::{Fault, Result, State};
-use crate::owner::OwnerCore;
+use crate::owner::{Autonomy, OwnerCore};
 use crate::portfolio::PortfolioCore;
 use crate::ports::{Inbox, Workshop};
 use crate::repository::RepositoryCore;
@@ -30,26 +30,38 @@ pub struct Supervisor {
     control: Arc<Control>,
     children: Vec<Child>,
     /// Whether there is anything left for these actors to do.
-    busy: fn(&State) -> bool,
+    busy: Box<dyn Fn(&State) -> bool>,
 }
 
 impl Supervisor {
     /// With the inbox and the owner: enough to take inputs.
-    pub fn new(journal: Journal, inbox: Arc<dyn Inbox>) -> Self {
-        Self { journal, control: Arc::default(), children: Vec::new(), busy: State::has_inputs }
-            .with(InboxCore::new(inbox))
-            .with(OwnerCore)
+    pub fn for_inputs(journal: Journal, inbox: Arc<dyn Inbox>) -> Self {
+        Self::new(journal, inbox, State::has_inputs).with(OwnerCore::default())
     }
 
-    /// Adds the actors that work on a goal.
-    pub fn working_in(self, workshop: Workshop) -> Self {
+    /// With every actor. It works on what it is asked to or, given `autonomy`, on what it chooses.
+    pub fn for_work(
+        journal: Journal,
+        inbox: Arc<dyn Inbox>,
+        workshop: Workshop,
+        autonomy: Option<Arc<Autonomy>>,
+    ) -> Self {
         let workshop = Arc::new(workshop);
-        let router = RouterCore::new(workshop.clone(), self.journal.clone());
-        Self { busy: State::has_work, ..self }
+        autonomy.iter().for_each(|autonomy| autonomy.restart());
+        let owner = OwnerCore { workshop: Some(workshop.clone()), autonomy: autonomy.clone() };
+        let busy =
+            move |state: &State| state.has_work() || autonomy.as_ref().is_some_and(|autonomy| autonomy.carries_on());
+        Self::new(journal.clone(), inbox, busy)
+            .with(owner)
             .with(RepositoryCore(workshop.clone()))
             .with(PortfolioCore(workshop.clone()))
-            .with(router)
+            .with(RouterCore::new(workshop.clone(), journal))
             .with(VerifierCore(workshop))
+    }
+
+    fn new(journal: Journal, inbox: Arc<dyn Inbox>, busy: impl Fn(&State) -> bool + 'static) -> Self {
+        Self { journal, control: Arc::default(), children: Vec::new(), busy: Box::new(busy) }
+            .with(InboxCore::new(inbox))
     }
 
     fn with<C: Core>(mut self, core: C) -> Self {
@@ -62,7 +74,7 @@ impl Supervisor {
         self
     }
 
-    /// Runs until every input is taken and the job, if one was asked for, has ended.
+    /// Runs until every input is taken and no work is left.
     ///
     /// On a fault, or when `stop` gives one, `cancel` is called to cut the work under way short. What has finished
     /// by then is still recorded.
@@ -74,7 +86,7 @@ impl Supervisor {
             // The inbox starts by listing its files, so the first work to begin shows that the actors are up.
             while status.changed().await.is_ok() {
                 let Status { under_way, begun, fault, .. } = &*status.borrow_and_update();
-                if fault.is_some() || (*begun && *under_way == 0 && !journal.read(busy)) {
+                if fault.is_some() || (*begun && *under_way == 0 && !journal.read(&busy)) {
                     return;
                 }
             }

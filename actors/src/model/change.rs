@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,10 @@ pub struct Change {
     pub confirmation: Option<Confirmation>,
     /// The code beneath it has changed since it was measured.
     pub stale: bool,
+    /// `change apply` has written it into the checkout.
+    pub in_checkout: bool,
+    /// An executor's, if one was asked.
+    pub explanation: Option<String>,
 }
 
 impl Change {
@@ -45,6 +50,7 @@ pub enum ChangeStatus {
     Merged,
     /// The user's own work conflicts with it, and wins.
     ConcurrentChange,
+    Reverted,
 }
 
 impl fmt::Display for ChangeStatus {
@@ -54,6 +60,7 @@ impl fmt::Display for ChangeStatus {
             Self::Applied => "applied",
             Self::Merged => "merged",
             Self::ConcurrentChange => "concurrent_change",
+            Self::Reverted => "reverted",
         })
     }
 }
@@ -79,6 +86,8 @@ pub struct Line {
     pub tip: CommitId,
     /// Oldest first.
     pub changes: Vec<Change>,
+    /// Those that the next replay drops.
+    pub leaving: BTreeMap<ChangeId, Fate>,
     pub health: Health,
     /// Those of the last job on it.
     pub rules: Digest,
@@ -90,8 +99,6 @@ pub enum Health {
     Sound,
     /// Changes were replayed, or the gates changed, and the gates have not seen the result.
     Ungated,
-    /// A change was dropped, and the rest must be replayed without it.
-    Gapped,
 }
 
 /// Something that can be built and checked: a commit, or a candidate on one.
@@ -132,6 +139,8 @@ pub enum Look {
     Checkout,
     /// Only at whether the branch has moved: a half-made edit should not stir a running job.
     Commits,
+    /// The same, and uncommitted work is never taken in.
+    Head,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -150,6 +159,7 @@ pub enum Fate {
     Applied,
     Merged,
     Conflict(String),
+    Reverted,
 }
 
 /// Where the refs were last put.

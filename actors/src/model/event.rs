@@ -1,53 +1,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Advice, Attempt, Baseline, Branch, Change, ChangeId, Charge, CommitId, Confirmation, Digest, Effort, Ending,
-    Errand, ExecutorId, Fault, Findings, GoalId, GoalSpec, InputId, Pause, Published, QuestionId, Replay, RunId, Stage,
-    Tree, Verdict, Wait,
+    Advice, Attempt, Baseline, Branch, Change, ChangeId, Charge, Charter, CommitId, Condition, Confirmation, ContextId,
+    Ending, Errand, ExecutorId, Failure, Fault, Findings, Gate, GoalId, GoalSpec, GoalStatus, Hypothesis, Input,
+    InputId, Mark, Pause, Published, Question, QuestionId, Recorded, Replay, RunId, Tactic, Terms, Verdict, Wait,
 };
-
-/// A setting that a command made: `["budget", "daily_calls"]`, `["executor", id]` or `["executor", id, key]`.
-/// It replaces whatever was recorded at or under its path, and null only does that.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Recorded {
-    pub path: Vec<String>,
-    pub value: serde_json::Value,
-}
-
-impl Recorded {
-    pub fn add_to(self, all: &mut Vec<Self>) {
-        all.retain(|old| !old.path.starts_with(&self.path));
-        all.extend((!self.value.is_null()).then_some(self));
-    }
-}
-
-/// What a person asks of the owner, by way of the inbox.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Input {
-    Record {
-        settings: Vec<Recorded>,
-    },
-    Ask {
-        stage: Stage,
-        text: String,
-        tree: Tree,
-    },
-    /// `text` is all of `ascender.toml`.
-    AcceptSettings {
-        text: String,
-    },
-    ChooseBase {
-        branch: Branch,
-    },
-    Pursue {
-        spec: Box<GoalSpec>,
-        branch: Branch,
-        effort: Effort,
-        rules: Digest,
-        salt: u64,
-    },
-}
 
 /// One fact in the ledger. They are grouped by the actor that records them; those that name no goal belong to the
 /// job under way.
@@ -55,7 +12,13 @@ pub enum Input {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event {
     /// A process took over. Whatever the last one had under way is no longer running.
-    OwnerStarted,
+    OwnerStarted {
+        autonomous: bool,
+    },
+    /// A fault stopped an autonomous owner's actors, and it started them again.
+    OwnerBlocked {
+        failure: Failure,
+    },
 
     // The inbox.
     InputTaken {
@@ -72,8 +35,10 @@ pub enum Event {
     },
 
     // The owner.
+    /// With the id of what it made, or why it was refused.
     InputHandled {
         id: InputId,
+        receipt: Result<Option<String>, Fault>,
     },
     SettingsAccepted {
         text: String,
@@ -81,26 +46,59 @@ pub enum Event {
     SettingRecorded {
         setting: Recorded,
     },
-    QuestionAsked {
-        question: QuestionId,
-        stage: Stage,
-        text: String,
-        tree: Tree,
-    },
     BaseChosen {
         branch: Branch,
+    },
+    ContextAdded {
+        id: ContextId,
+        text: String,
+        source: String,
+        goal: Option<GoalId>,
+    },
+    ScopeWeighed {
+        scope: String,
+        weight: f64,
+    },
+    DiscoveryForced,
+    DiscoveryEnded {
+        found: usize,
+        hypotheses: Vec<Hypothesis>,
     },
     GoalOpened {
         goal: GoalId,
         spec: Box<GoalSpec>,
+        terms: Box<Terms>,
         branch: Branch,
         salt: u64,
     },
-    GoalReopened,
+    GoalRevised {
+        goal: GoalId,
+        terms: Box<Terms>,
+    },
+    GoalMarked {
+        goal: GoalId,
+        status: GoalStatus,
+    },
+    /// `None` lets it be tried at once.
+    GoalSetBack {
+        goal: GoalId,
+        failure: Option<Failure>,
+    },
+    GoalPlanned {
+        gate: Option<Gate>,
+    },
+    JobRequested {
+        goal: GoalId,
+        charter: Charter,
+    },
     JobStarted {
         goal: GoalId,
-        effort: Effort,
-        rules: Digest,
+        charter: Charter,
+    },
+    /// A job with no goal, which only brings the line up to date.
+    SurveyStarted {
+        branch: Branch,
+        charter: Charter,
     },
     JobEnded {
         ending: Ending,
@@ -108,11 +106,25 @@ pub enum Event {
     RunChosen {
         run: RunId,
     },
+    /// Written when the reason changes, and otherwise as a heartbeat.
+    Rested {
+        condition: Condition,
+        why: String,
+    },
 
     // The portfolio.
     GenerationOpened {
         number: u32,
         parent: CommitId,
+        tactic: Tactic,
+    },
+    TurnsCriticised {
+        critique: String,
+    },
+    /// `None` if the judge gave no valid answer.
+    RunJudged {
+        run: RunId,
+        passed: Option<bool>,
     },
     RunNominated {
         run: RunId,
@@ -166,6 +178,10 @@ pub enum Event {
     ParentChecked {
         baseline: Baseline,
     },
+    /// The gate that an executor wrote does not fail on the parent as a test should.
+    GateDiscarded {
+        why: String,
+    },
     ChangeBlamed {
         change: ChangeId,
         reason: String,
@@ -194,7 +210,18 @@ pub enum Event {
         change: Box<Change>,
     },
 
-    // Whichever actor holds the run or meets the obstacle.
+    // Whichever actor holds the thing or meets the obstacle.
+    /// It is given its id as it is recorded.
+    QuestionAsked {
+        question: Box<Question>,
+    },
+    QuestionClosed {
+        question: QuestionId,
+    },
+    ChangeMarked {
+        change: Box<Change>,
+        mark: Mark,
+    },
     RunClosed {
         run: RunId,
         verdict: Verdict,

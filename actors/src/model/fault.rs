@@ -11,6 +11,8 @@ pub enum Code {
     GoalNotMet,
     CheckFailed,
     InvalidAnswer,
+    NewerEdit,
+    CalledOff,
 
     Usage,
     NotARepository,
@@ -28,6 +30,7 @@ pub enum Code {
     NewerFormat,
 
     SettingsNotAccepted,
+    Reserved,
     BudgetSpent,
     NoSandbox,
     AnotherOwner,
@@ -49,10 +52,10 @@ impl Code {
     pub fn exit_status(self) -> u8 {
         use Code::*;
         match self {
-            GoalNotMet | CheckFailed | InvalidAnswer => 1,
+            GoalNotMet | CheckFailed | InvalidAnswer | NewerEdit | CalledOff => 1,
             Usage | NotARepository | NoCommits | NotFound | InvalidSettings | LimitExceeded | MissingProgram
             | NoExecutor | ExecutorRefused | SetupFailed | GateRed | GateTimeout | MetricFailed | NewerFormat => 2,
-            SettingsNotAccepted | BudgetSpent | NoSandbox | AnotherOwner => 3,
+            SettingsNotAccepted | Reserved | BudgetSpent | NoSandbox | AnotherOwner => 3,
             LedgerDamaged => 4,
             DiskFull | Io | Git | Sandbox | ProviderUnreachable | Internal => 5,
             Interrupted => 130,

@@ -1,14 +1,15 @@
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
+use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Baseline, Branch, Change, Charge, CommitId, Digest, Fault, Gate, GoalId, Line, Metric, Phase, Run, RunId, Status,
-    Time, Trial, Verdict,
+    Baseline, Branch, Charter, CommitId, Decision, Digest, Fault, Gate, GoalId, Job, Metric, Time, Trial, Verdict,
 };
 
-/// What a person asked for. Asking for the same on the same branch is the same goal.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// What was asked for. Asking for the same on the same branch is the same goal.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct GoalSpec {
     pub text: String,
     /// The goal's own gates, which a candidate must pass outright.
@@ -17,11 +18,91 @@ pub struct GoalSpec {
     pub metric: Option<Metric>,
 }
 
+/// When a goal gets its turn. All of it can be changed while the goal is open.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    pub origin: Origin,
+    /// In words, for a judge.
+    pub success_measure: Option<String>,
+    /// From 0 to 100. It counts only as far as its bounds allow.
+    pub priority: u8,
+    pub floor: u8,
+    pub ceiling: u8,
+    pub pinned: bool,
+    pub depends_on: Vec<GoalId>,
+    pub deadline: Option<Time>,
+    pub not_before: Option<Time>,
+    /// The least and the most hours.
+    pub estimate: Option<(f64, f64)>,
+    /// These five are from 0 to 1.
+    pub value: f64,
+    pub urgency: f64,
+    pub confidence: f64,
+    pub cost: f64,
+    pub risk: f64,
+    /// The part of the product that it belongs to, which has a weight.
+    pub scope: String,
+    /// The decisions that carrying it out would take.
+    pub needs: Vec<Decision>,
+    /// Files that its later siblings may not change, once it is met.
+    pub interfaces: Vec<String>,
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self {
+            origin: Origin::Owner,
+            success_measure: None,
+            priority: 50,
+            floor: 0,
+            ceiling: 100,
+            pinned: false,
+            depends_on: Vec::new(),
+            deadline: None,
+            not_before: None,
+            estimate: None,
+            value: 0.5,
+            urgency: 0.0,
+            confidence: 0.5,
+            cost: 0.5,
+            risk: 0.2,
+            scope: "product".into(),
+            needs: Vec::new(),
+            interfaces: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Owner,
+    /// An executor proposed it.
+    Discovery,
+    /// A red gate, or a metric with literals to tune. No model was asked.
+    Survey,
+    /// One step of this bigger goal.
+    PartOf(GoalId),
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum GoalStatus {
     Open,
     Met,
+    /// Until it is resumed, or until its `not_before`.
+    Deferred,
+    Disabled,
+    Cancelled,
+    /// Ascender found it, and has given it up.
+    Abandoned,
+    Deleted,
+}
+
+impl fmt::Display for GoalStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -29,6 +110,8 @@ pub struct Goal {
     pub id: GoalId,
     #[serde(flatten)]
     pub spec: GoalSpec,
+    #[serde(flatten)]
+    pub terms: Terms,
     pub branch: Branch,
     pub status: GoalStatus,
     pub opened: Time,
@@ -45,7 +128,45 @@ pub struct Pursuit {
     pub trials: Vec<Trial>,
     /// The latest failures, oldest first, for the next prompt.
     pub setbacks: VecDeque<Setback>,
+    /// An executor has been asked for a plan.
+    pub planned: bool,
+    pub written_gate: Option<WrittenGate>,
+    /// A `deliver` or `optimize` in another terminal is waiting for this job.
+    pub requested: Option<Charter>,
+    pub failure: Option<Failure>,
+    /// How many jobs had been started when it last had one, or when it was opened.
+    pub last_turn: u64,
+    /// The tip on which its last job began.
+    pub last_tip: Option<CommitId>,
+    pub worked: Duration,
     pub job: Job,
+}
+
+/// A gate that an executor wrote before any work began. No later call can change it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct WrittenGate {
+    pub gate: Gate,
+    pub shown_to_fail: bool,
+}
+
+/// However often something fails in a row, it is this one record.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub fault: Fault,
+    pub count: u32,
+    pub retry_at: Time,
+}
+
+impl Failure {
+    /// The wait grows fourfold with each failure, from `first` to at most `longest`.
+    pub fn after(last: Option<&Self>, fault: Fault, now: Time, (first, longest): (Duration, Duration)) -> Self {
+        let before = last.map_or(0, |last| last.count);
+        Self {
+            fault,
+            count: before.saturating_add(1),
+            retry_at: now + first.saturating_mul(1 << (2 * before.min(12))).min(longest),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,94 +175,39 @@ pub struct Setback {
     pub patch: Option<Digest>,
 }
 
-/// How much to try. A turn of `deliver` is a generation of one.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Effort {
-    pub generations: u32,
-    pub candidates: u32,
-    /// Executor calls at a time, and verifications at a time.
-    pub jobs: u32,
-}
-
-/// One `deliver` or `optimize`, across the interruptions that it takes to finish it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Job {
-    pub effort: Effort,
-    /// Of the gates and the scope. Results under other rules do not count.
-    pub rules: Digest,
-    pub generations: u32,
-    pub cohort: Option<Cohort>,
-    pub baseline: Option<Baseline>,
-    pub changes: Vec<Change>,
-    /// Of its calls that have ended.
-    pub charge: Option<Charge>,
-    /// Runs that have ended, by status.
-    pub tally: BTreeMap<Status, u32>,
-    /// The trees already turned down on the current parent.
-    pub judged: VecDeque<Judged>,
-    /// Why no more work can start.
-    pub held: Option<Fault>,
-    pub ending: Option<Ending>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Judged {
-    pub candidate: Digest,
-    pub run: RunId,
-    pub verdict: Verdict,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Ending {
-    /// The goal was met or the effort is spent. The same command starts a new job.
-    Finished,
-    /// The same command carries on with what is left.
-    Held(Fault),
-}
-
-/// The runs of one generation.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Cohort {
-    pub parent: CommitId,
-    pub rules: Digest,
-    pub runs: Vec<Run>,
-}
-
-impl Cohort {
-    /// Its parent is still the tip, and its rules are still the job's.
-    pub fn stands_on(&self, line: &Line, job: &Job) -> bool {
-        self.parent == line.tip && self.rules == job.rules
-    }
-
-    pub fn in_phase(&self, phase: Phase) -> impl Iterator<Item = &Run> {
-        self.runs.iter().filter(move |run| run.phase == phase)
-    }
-
-    pub fn live(&self) -> impl Iterator<Item = &Run> {
-        self.runs.iter().filter(|run| run.phase != Phase::Closed)
-    }
-
-    pub fn winner(&self) -> Option<&Run> {
-        self.runs.iter().find(|run| run.status() == Status::Accepted)
-    }
-
-    /// The lowest candidate number that still needs a run. A run that was cut off gives its number back.
-    pub fn vacancy(&self, effort: Effort) -> Option<u32> {
-        let mut taken = vec![false; effort.candidates as usize];
-        for run in self.runs.iter().filter(|run| run.counts()) {
-            if let Some(place) = taken.get_mut(run.number as usize - 1) {
-                *place = true;
-            }
-        }
-        (1..).zip(taken).find_map(|(number, taken)| (!taken).then_some(number))
-    }
-}
-
 impl Pursuit {
+    pub fn new(goal: Goal, salt: u64, last_turn: u64) -> Self {
+        let (confirmations, trials, setbacks, planned, written_gate, requested, failure, last_tip, worked, job) =
+            Default::default();
+        Self {
+            goal,
+            salt,
+            confirmations,
+            trials,
+            setbacks,
+            planned,
+            written_gate,
+            requested,
+            failure,
+            last_turn,
+            last_tip,
+            worked,
+            job,
+        }
+    }
+
+    pub fn own_gates(&self) -> Vec<Gate> {
+        self.goal.spec.gates.iter().chain(self.written_gate.iter().map(|written| &written.gate)).cloned().collect()
+    }
+
     /// Whether the job has a use for another generation.
     pub fn wants_more(&self) -> bool {
-        !self.delivered() && self.job.generations < self.job.effort.generations
+        self.is_wanted() && !self.delivered() && self.job.generations < self.job.charter.effort.generations
+    }
+
+    /// Nobody has called it off.
+    pub fn is_wanted(&self) -> bool {
+        matches!(self.goal.status, GoalStatus::Open | GoalStatus::Met)
     }
 
     /// The goal is met, and is of the kind that one change finishes.
@@ -152,6 +218,15 @@ impl Pursuit {
     /// The goal was met by an earlier job, and this one has yet to see whether that still holds.
     pub fn met_earlier(&self) -> bool {
         self.delivered() && self.job.changes.is_empty()
+    }
+
+    /// The parent needs no change: its steps have done the work, or what Ascender found wrong has been put right.
+    /// A person's goal whose gates pass already may just have weak gates, so that is still worked on.
+    pub fn met_without_work(&self, baseline: &Baseline, has_parts: bool) -> bool {
+        let found = matches!(self.goal.terms.origin, Origin::Discovery | Origin::Survey) && baseline.meets_goal();
+        self.goal.spec.metric.is_none()
+            && self.goal.status == GoalStatus::Open
+            && (found || (has_parts && !baseline.falls_short()))
     }
 
     /// A value that is fixed for this goal and `purpose`, and that no candidate can predict.

@@ -68,6 +68,7 @@ serial_id!(GoalId, 'g');
 serial_id!(RunId, 'r');
 serial_id!(ChangeId, 'c');
 serial_id!(QuestionId, 'q');
+serial_id!(ContextId, 'x');
 text_id!(CommitId);
 text_id!(ExecutorId);
 text_id!(
@@ -78,6 +79,11 @@ text_id!(
     /// A branch's short name, or `HEAD` for a detached one.
     Branch
 );
+
+impl GoalId {
+    /// Stands in for a goal in a job that has none.
+    pub const SURVEY: Self = Self(0);
+}
 
 /// What a call is made for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

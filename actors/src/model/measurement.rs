@@ -22,7 +22,11 @@ impl Baseline {
     }
 
     pub fn falls_short(&self) -> bool {
-        self.gates.iter().any(|gate| gate.own && !gate.passed)
+        self.shortfall() > 0
+    }
+
+    pub fn shortfall(&self) -> usize {
+        self.gates.iter().map(GateSummary::shortfall).sum()
     }
 }
 

@@ -2,14 +2,15 @@
 
 use std::fmt;
 
-use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::text::headline;
-use super::{ExecutorId, Fault, Tree};
+use super::{Decision, Event, ExecutorId, Fault, GoalId, Hypothesis, RunId, Tree};
 
 const LARGEST_ANSWER: usize = 64 << 10;
 
@@ -24,6 +25,7 @@ pub enum Stage {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Question {
+    pub purpose: Purpose,
     pub stage: Stage,
     pub text: String,
     /// What the executor may read.
@@ -31,6 +33,23 @@ pub struct Question {
     /// The executor that has it, or that answered it.
     pub executor: Option<ExecutorId>,
     pub answer: Option<Result<Advice, Fault>>,
+}
+
+/// Who is waiting for the answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    Person,
+    Discovery,
+    Plan(GoalId),
+    Critique(GoalId),
+    Judge(GoalId, RunId),
+}
+
+impl Question {
+    pub fn ask(purpose: Purpose, stage: Stage, text: String, tree: Tree) -> Event {
+        Event::QuestionAsked { question: Box::new(Self { purpose, stage, text, tree, executor: None, answer: None }) }
+    }
 }
 
 /// An executor's opinion. It is checked for its shape, and is no evidence of anything.
@@ -42,11 +61,13 @@ pub enum Advice {
     Evaluation(Judgement),
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Proposals {
     /// Best first. Empty if nothing is worth doing.
     pub goals: Vec<Proposal>,
+    #[serde(default)]
+    pub hypotheses: Vec<Hypothesis>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -56,13 +77,38 @@ pub struct Proposal {
     pub text: String,
     /// What in the repository shows that it is worth doing.
     pub evidence: String,
+    /// A shell command that fails now and will pass once the work is done, or empty.
+    #[serde(default)]
+    pub gate: String,
+    /// From 0 to 1, like the next two.
+    #[serde(default)]
+    pub value: f64,
+    #[serde(default)]
+    pub risk: f64,
+    #[serde(default)]
+    pub confidence: f64,
+    /// Any of these that the work would involve.
+    #[serde(default)]
+    pub needs: Vec<Decision>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Plan {
+    /// In order, each small enough to make and check alone.
+    pub steps: Vec<PlanStep>,
+    /// A self-contained shell script that fails now, and will exit 0 once the goal is met however that is done. It has no network. Empty if no command could tell.
+    #[serde(default)]
+    pub gate: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Plan {
-    /// In order, each small enough to make and check alone.
-    pub steps: Vec<String>,
+pub struct PlanStep {
+    pub text: String,
+    /// Paths of files that this step settles, and that later steps must leave alone.
+    #[serde(default)]
+    pub interfaces: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -86,7 +132,16 @@ impl Stage {
     /// The JSON Schema of its answer. Mutation answers with files.
     pub fn schema(self) -> Option<Value> {
         let settings = SchemaSettings::default().with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
-        let generator = settings.into_generator();
+        // Providers that enforce a schema want every field required, and know no defaults.
+        let strict = RecursiveTransform(|schema: &mut Schema| {
+            ["default", "format"].iter().for_each(|key| _ = schema.remove(*key));
+            if let Some(fields) =
+                schema.get("properties").and_then(Value::as_object).map(|all| all.keys().cloned().collect())
+            {
+                schema.insert("required".into(), fields);
+            }
+        });
+        let generator = settings.with_transform(strict).into_generator();
         Some(match self {
             Self::Discovery => generator.into_root_schema_for::<Proposals>().to_value(),
             Self::Planning => generator.into_root_schema_for::<Plan>().to_value(),

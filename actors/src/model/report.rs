@@ -38,6 +38,8 @@ impl TestReport {
 pub struct GateResult {
     pub end: GateEnd,
     pub tests: Option<TestReport>,
+    /// Lines of its output that read as a compiler's errors.
+    pub build_errors: usize,
     #[serde(skip)]
     pub output: String,
 }

@@ -6,13 +6,23 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, ExecutorId, Fault, Reservation, Stage, Time};
+use super::{Budget, ExecutorId, Fault, Policy, Reservation, Stage, Time};
 
 /// The part of the settings that may change while a job runs.
 #[derive(Debug, Clone, Default)]
 pub struct Roster {
     pub routes: Vec<Route>,
     pub budget: Budget,
+    pub policy: Policy,
+}
+
+impl Roster {
+    /// The tuner guesses, so it needs something to be judged by. On a gate it is a last resort.
+    pub fn tuner_suits(&self, measured: bool, gated: bool) -> bool {
+        measured
+            || (gated
+                && !self.routes.iter().any(|route| route.charged && route.priorities.contains_key(&Stage::Mutation)))
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -20,6 +30,7 @@ pub struct Route {
     pub id: ExecutorId,
     /// For each stage that it serves.
     pub priorities: BTreeMap<Stage, i32>,
+    pub strength: i32,
     /// Its calls count against the budget.
     pub charged: bool,
     /// Its tokens are known to cost nothing.

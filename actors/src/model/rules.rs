@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::CommandLine;
+use super::{CommandLine, Digest};
 
 /// How long one gate or metric may take, unless it says otherwise.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(10 * 60);
@@ -16,6 +16,9 @@ pub struct Rules {
     pub intent: Option<String>,
     pub scope: Scope,
     pub gates: Vec<Gate>,
+    pub metrics: Vec<Metric>,
+    /// Of all that bears on a verdict.
+    pub digest: Digest,
 }
 
 impl Rules {
@@ -142,6 +145,12 @@ impl Metric {
             exact: false,
             timeout: CHECK_TIMEOUT,
         }
+    }
+
+    /// Its commands that print a verdict. A `run` that is timed or scored is the thing being improved, not the judge.
+    pub fn verdicts(&self) -> impl Iterator<Item = &CommandLine> {
+        let reports = self.measure == Measure::Output && self.score.is_none();
+        [self.score.as_ref(), reports.then_some(&self.run)].into_iter().flatten()
     }
 
     pub fn better(&self) -> Direction {

@@ -21,6 +21,8 @@ pub struct Run {
     pub charge: Option<Charge>,
     pub attempt: Option<Attempt>,
     pub findings: Option<Findings>,
+    /// Whether a judge found the goal's success measure met, if one was asked.
+    pub judged: Option<bool>,
     pub confirmation: Option<Confirmation>,
     pub verdict: Option<Verdict>,
     pub change: Option<ChangeId>,
@@ -124,6 +126,10 @@ pub struct FileStat {
 pub struct Findings {
     pub gates: Vec<GateSummary>,
     pub screening: Option<Screening>,
+    /// How many of the goal's own checks it still fails, if it broke nothing.
+    pub shortfall: Option<usize>,
+    /// It has more errors of the kind that stop a build than its parent.
+    pub broke_build: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -135,6 +141,13 @@ pub struct GateSummary {
     /// Tests that passed and failed, where the runner is known and the gate is not hidden.
     pub tests: Option<(usize, usize)>,
     pub log: Option<Digest>,
+}
+
+impl GateSummary {
+    /// How many checks stand between it and the goal.
+    pub fn shortfall(&self) -> usize {
+        if self.own && !self.passed { self.tests.map_or(1, |(_, failed)| failed.max(1)) } else { 0 }
+    }
 }
 
 impl fmt::Display for GateSummary {

@@ -1,10 +1,11 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Baseline, Branch, ChangeId, Cohort, CommitId, ExecutorId, GoalId, Health, Input, InputId, Line, Look, Phase,
-    Published, Pursuit, Question, QuestionId, Recorded, Run, RunId, Spend, Standing, Time,
+    Advice, Baseline, Branch, ChangeId, Cohort, CommitId, Condition, Context, ContextId, Discovery, ExecutorId,
+    Failure, Fault, GoalId, GoalStatus, Health, Input, InputId, Line, Look, Origin, Phase, Published, Purpose, Pursuit,
+    Question, QuestionId, Recorded, Rest, Run, RunId, Spend, Standing, Survey, Time,
 };
 
 /// What the events add up to. It holds what decisions need and no history, so a checkpoint of it stays small.
@@ -18,6 +19,21 @@ pub struct State {
     pub inputs: BTreeMap<InputId, Input>,
     /// Taken, with the file perhaps still in the inbox.
     pub uncleared: BTreeSet<InputId>,
+    /// The latest inputs' outcomes, for the commands that wait for them.
+    pub receipts: VecDeque<(InputId, Result<Option<String>, Fault>)>,
+    pub quarantined: BTreeMap<InputId, String>,
+    /// Counts the things that should wake an owner at rest.
+    pub stirred: u64,
+
+    /// The latest owner is one that chooses its own goals.
+    pub autonomous: bool,
+    pub rest: Option<Rest>,
+    pub blocked: Option<Failure>,
+    pub survey: Option<Survey>,
+    pub discovery: Discovery,
+    pub contexts: VecDeque<Context>,
+    pub scope_weights: BTreeMap<String, f64>,
+    pub jobs_started: u64,
 
     pub pursuits: BTreeMap<GoalId, Pursuit>,
     /// The goal of this owner's job.
@@ -29,7 +45,7 @@ pub struct State {
     pub follow: Option<Look>,
     pub published: Option<Published>,
 
-    /// This owner's, answered or not.
+    /// Until whoever asked has taken the answer.
     pub questions: BTreeMap<QuestionId, Question>,
     pub spend: Spend,
     pub executors: BTreeMap<ExecutorId, Standing>,
@@ -38,6 +54,7 @@ pub struct State {
     pub last_run: RunId,
     pub last_change: ChangeId,
     pub last_question: QuestionId,
+    pub last_context: ContextId,
     pub last_call: u64,
 }
 
@@ -51,6 +68,68 @@ pub struct Active<'a> {
 }
 
 impl State {
+    pub fn goals(&self) -> impl DoubleEndedIterator<Item = &Pursuit> {
+        self.pursuits.values().filter(|it| it.goal.id != GoalId::SURVEY && it.goal.status != GoalStatus::Deleted)
+    }
+
+    pub fn parts_of(&self, whole: GoalId) -> impl Iterator<Item = &Pursuit> {
+        self.pursuits.range(whole..).map(|(_, it)| it).filter(move |it| it.goal.terms.origin == Origin::PartOf(whole))
+    }
+
+    /// A goal is split once at most, its steps never, and not while a person waits for it.
+    pub fn may_split(&self, Pursuit { goal, job, .. }: &Pursuit) -> bool {
+        job.charter.request.is_none()
+            && !matches!(goal.terms.origin, Origin::PartOf(_))
+            && self.parts_of(goal.id).next().is_none()
+    }
+
+    /// The interface files that earlier steps of the same whole have settled.
+    pub fn locked_for(&self, Pursuit { goal, .. }: &Pursuit) -> Vec<String> {
+        let Origin::PartOf(whole) = goal.terms.origin else { return Vec::new() };
+        let settled = self.parts_of(whole).filter(|part| part.goal.id < goal.id && part.goal.status == GoalStatus::Met);
+        settled.flat_map(|part| part.goal.terms.interfaces.clone()).collect()
+    }
+
+    pub fn scope_weight(&self, scope: &str) -> f64 {
+        self.scope_weights.get(scope).copied().unwrap_or(0.5)
+    }
+
+    pub fn met_without_work(&self) -> bool {
+        let judged = self.pursuit().zip(self.baseline());
+        judged.is_some_and(|(pursuit, baseline)| {
+            pursuit.met_without_work(baseline, self.parts_of(pursuit.goal.id).next().is_some())
+        })
+    }
+
+    /// The job is a survey that has yet to see the gates on the tip.
+    pub fn wants_health(&self) -> bool {
+        self.settled().is_some_and(|(pursuit, line)| {
+            let charter = &pursuit.job.charter;
+            charter.wants_health
+                && self.survey.as_ref().is_none_or(|survey| (&survey.tip, survey.rules) != (&line.tip, charter.rules))
+        })
+    }
+
+    pub fn answer(&self, purpose: Purpose) -> Option<(QuestionId, &Result<Advice, Fault>)> {
+        self.questions
+            .iter()
+            .filter(|(_, it)| it.purpose == purpose)
+            .find_map(|(id, it)| Some((*id, it.answer.as_ref()?)))
+    }
+
+    pub fn is_asking(&self) -> bool {
+        self.questions.values().any(|question| question.answer.is_none())
+    }
+
+    /// Of an owner that is running.
+    pub fn condition(&self, now: Time) -> Condition {
+        match &self.rest {
+            Some(rest) => rest.condition,
+            None if self.waits_for_capacity(now) => Condition::Waiting,
+            None => Condition::Active,
+        }
+    }
+
     /// The goal whose job is under way.
     pub fn pursuit(&self) -> Option<&Pursuit> {
         self.focused().filter(|pursuit| pursuit.job.ending.is_none())
@@ -63,7 +142,7 @@ impl State {
 
     /// The line of the job under way, or else of the base branch.
     pub fn line(&self) -> Option<&Line> {
-        self.lines.get(self.focused().map(|pursuit| &pursuit.goal.branch).or(self.base.as_ref())?)
+        self.lines.get(self.pursuit().map(|pursuit| &pursuit.goal.branch).or(self.base.as_ref())?)
     }
 
     /// The job under way and its line, once that line has caught up with the user's branch.
@@ -85,7 +164,7 @@ impl State {
 
     /// A tip that the refs should move to. One that the gates have not seen is never shown to the user.
     pub fn unpublished(&self) -> Option<&CommitId> {
-        let line = self.line().filter(|line| line.health == Health::Sound)?;
+        let line = self.line().filter(|line| line.health == Health::Sound && line.leaving.is_empty())?;
         self.published.as_ref().is_none_or(|published| published.tip != line.tip).then_some(&line.tip)
     }
 
@@ -95,16 +174,14 @@ impl State {
     }
 
     /// A generation is open, and nothing in it can move until a provider can answer.
-    pub fn waits_for_capacity(&self, now: Time) -> bool {
+    fn waits_for_capacity(&self, now: Time) -> bool {
         let stalled =
             |Active { cohort, .. }| cohort.live().all(|run| matches!(run.phase, Phase::Waiting | Phase::Screened));
         self.active().is_some_and(stalled) && self.executors.values().any(|standing| standing.waiting(now).is_some())
     }
 
     pub fn has_work(&self) -> bool {
-        self.has_inputs()
-            || self.pursuit().is_some()
-            || self.questions.values().any(|question| question.answer.is_none())
+        self.has_inputs() || self.pursuit().is_some() || self.is_asking()
     }
 
     pub fn has_inputs(&self) -> bool {

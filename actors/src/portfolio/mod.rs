@@ -1,10 +1,13 @@
 //! Opens each generation, nominates its best candidate, and closes it.
 
+mod turns;
+
 use std::sync::Arc;
 
 use crate::actor::{Core, Step, Task};
-use crate::model::{Active, Cohort, Digest, Event, Phase, Run, State, Status, Time, Verdict};
+use crate::model::{Active, Cohort, Digest, Event, Phase, Purpose, Run, State, Status, Time, Verdict};
 use crate::ports::Workshop;
+use turns::Counsel;
 
 pub struct PortfolioCore(pub Arc<Workshop>);
 
@@ -16,13 +19,19 @@ impl Core for PortfolioCore {
     const NAME: &'static str = "portfolio";
     type Effect = Close;
 
-    fn step(&self, state: &State, under_way: &[Close], _: Time) -> Step<Close> {
+    fn step(&self, state: &State, under_way: &[Close], now: Time) -> Step<Close> {
         let Some((pursuit, line)) = state.settled().filter(|_| under_way.is_empty()) else { return Step::idle() };
-        let job = &pursuit.job;
+        let (job, counsel) = (&pursuit.job, Counsel { state, roster: &self.0.roster.read(), now });
+        if let Some(events) = counsel.hear(pursuit) {
+            return Step::record(events);
+        }
+        if state.is_asking() || state.answer(Purpose::Plan(pursuit.goal.id)).is_some() {
+            return Step::idle();
+        }
         let Some(cohort) = &job.cohort else {
-            let ready = pursuit.wants_more() && job.held.is_none() && state.baseline().is_some();
-            let open = Event::GenerationOpened { number: job.generations + 1, parent: line.tip.clone() };
-            return Step::record(ready.then_some(open));
+            let ready =
+                pursuit.wants_more() && job.held.is_none() && state.baseline().is_some() && !state.met_without_work();
+            return Step::record(ready.then(|| counsel.next(pursuit, line)));
         };
         if let Some(winner) = cohort.winner() {
             let verdict = Verdict::new(Status::Rejected, format!("{} looked better, and was accepted", winner.id));
@@ -32,7 +41,7 @@ impl Core for PortfolioCore {
             let verdict = Verdict::new(Status::Interrupted, "the branch or the settings changed before it was judged");
             return Step::record(close_all(cohort, verdict).chain([Event::GenerationClosed { counted: false }]));
         }
-        state.active().map_or_else(Step::idle, select)
+        state.active().map_or_else(Step::idle, |active| select(active, &counsel))
     }
 
     fn prepare(&self, Close: &Close, state: &State) -> Option<Task> {
@@ -44,14 +53,14 @@ impl Core for PortfolioCore {
 }
 
 /// Nominees go one at a time, best first, until one is confirmed or none is left.
-fn select(Active { pursuit, cohort, .. }: Active) -> Step<Close> {
-    let more_coming = pursuit.job.held.is_none() && cohort.vacancy(pursuit.job.effort).is_some();
+fn select(active @ Active { pursuit, cohort, .. }: Active, counsel: &Counsel) -> Step<Close> {
+    let more_coming = pursuit.job.held.is_none() && cohort.vacancy().is_some();
     if more_coming || cohort.live().any(|run| run.phase != Phase::Screened) {
         return Step::idle();
     }
     let gain = |run: &Run| run.screening().map_or(0.0, |screening| screening.gain);
     match cohort.live().min_by(|a, b| gain(b).total_cmp(&gain(a)).then(a.number.cmp(&b.number))) {
-        Some(best) => Step::record([Event::RunNominated { run: best.id }]),
+        Some(best) => Step::record([counsel.judge(active, best).unwrap_or(Event::RunNominated { run: best.id })]),
         None => Step::start(Close),
     }
 }
@@ -64,5 +73,16 @@ fn close_all(cohort: &Cohort, verdict: Verdict) -> impl Iterator<Item = Event> {
 fn still_needed(state: &State) -> Vec<Digest> {
     let cohorts = state.pursuits.values().filter_map(|pursuit| pursuit.job.cohort.as_ref());
     let waiting = cohorts.flat_map(Cohort::live).flat_map(Run::artifacts);
-    waiting.chain(state.baseline().map(|baseline| baseline.results)).collect()
+    let climbs = state.pursuits.values().map(|pursuit| &pursuit.job.climb);
+    let footholds = climbs.flat_map(|climb| [climb.best.map(|best| best.0), climb.broken]).flatten();
+    // The generation that is closing may hold the next one.
+    let closing = state
+        .pursuit()
+        .iter()
+        .flat_map(|it| &it.job.cohort)
+        .flat_map(|it| &it.runs)
+        .filter_map(Run::candidate)
+        .map(|it| it.digest)
+        .collect::<Vec<_>>();
+    waiting.chain(footholds).chain(closing).chain(state.baseline().map(|baseline| baseline.results)).collect()
 }

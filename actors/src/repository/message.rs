@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use crate::model::text::{excerpt, headline, printable};
-use crate::model::{Active, Change, ChangeId, ChangeStatus, CommitId, Run, Time};
+use crate::model::{Active, Change, ChangeId, ChangeStatus, CommitId, Origin, Run, Time};
 
 /// The change that `run` is about to become, still without its commit, and that commit's message.
 pub fn draft(id: ChangeId, active: Active, run: &Run, now: Time) -> (Change, String) {
@@ -22,6 +22,8 @@ pub fn draft(id: ChangeId, active: Active, run: &Run, now: Time) -> (Change, Str
         caveats: caveats(active, run),
         confirmation: run.confirmation.clone(),
         stale: false,
+        in_checkout: false,
+        explanation: None,
     };
     let message = printable(&message(&change, active, run));
     (change, message)
@@ -29,12 +31,23 @@ pub fn draft(id: ChangeId, active: Active, run: &Run, now: Time) -> (Change, Str
 
 fn caveats(Active { pursuit, baseline, .. }: Active, run: &Run) -> Vec<String> {
     let measured = run.confirmation.is_some();
-    let own_gates = !pursuit.goal.spec.gates.is_empty();
+    let own_gates = !pursuit.own_gates().is_empty();
+    let models_gate = own_gates && (pursuit.written_gate.is_some() || pursuit.goal.terms.origin == Origin::Discovery);
+    let in_words = pursuit.goal.terms.success_measure.is_some();
     let one_input = baseline.metric.as_ref().is_some_and(|reference| !reference.reads_seed);
     let still_red = run.findings.iter().flat_map(|findings| &findings.gates).any(|gate| !gate.passed);
     let caveats = [
         (!measured && !own_gates, "The goal is unchecked: it has no gate or metric of its own."),
         (!measured && baseline.meets_goal(), "The goal is unchecked: its gates passed before this change too."),
+        (
+            models_gate && baseline.falls_short(),
+            "An executor wrote the goal's gate, so read it: it may test too little.",
+        ),
+        (
+            in_words && run.judged == Some(true),
+            "A model judged the success measure met. That is an opinion, not a proof.",
+        ),
+        (in_words && run.judged != Some(true), "The success measure was not checked: no judge gave an answer."),
         (baseline.gates.is_empty(), "No gate ran, so nothing shows that the product still works."),
         (one_input, "The metric ignores ASCENDER_SEED, so the gain holds for its one input."),
         (still_red, "Tests that failed before this change still fail."),
@@ -78,6 +91,14 @@ fn message(change: &Change, Active { pursuit, baseline, .. }: Active, run: &Run)
     });
     section("Checked", &gates.collect::<String>());
     section("Measured", &change.confirmation.as_ref().map(ToString::to_string).unwrap_or_default().replace("; ", "\n"));
+    section(
+        "The gate that an executor wrote",
+        &pursuit
+            .written_gate
+            .iter()
+            .map(|it| excerpt(&it.gate.run.to_string(), 4_000).into_owned())
+            .collect::<String>(),
+    );
     section("Caveats", &change.caveats.join("\n"));
     _ = write!(
         text,

@@ -5,7 +5,10 @@ mod message;
 use std::sync::Arc;
 
 use crate::actor::{Core, Step, Task};
-use crate::model::{Change, CommitId, Event, Health, Look, Phase, Published, RunId, State, Status, Time, Verdict};
+use crate::model::{
+    Change, Code, CommitId, Event, Fault, Line, Look, Mark, Phase, PromotionMode, Published, RunId, State, Status,
+    Time, Verdict,
+};
 use crate::ports::Workshop;
 
 pub struct RepositoryCore(pub Arc<Workshop>);
@@ -41,21 +44,42 @@ impl Core for RepositoryCore {
                 })
             }
             Effect::Follow(look) => {
-                let line = state.line().cloned();
+                let mut line = state.line().cloned();
                 Box::new(move || {
                     let footing =
                         workshop.repository.observe(&branch, look, line.as_ref().map(|line| &line.footing))?;
-                    if line.as_ref().is_some_and(|line| line.footing == footing && line.health != Health::Gapped) {
+                    if line.as_ref().is_some_and(|line| line.footing == footing && line.leaving.is_empty()) {
                         return Ok(vec![Event::LineUnmoved]);
                     }
-                    Ok(vec![Event::LineMoved { replay: workshop.repository.replay(line.as_ref(), footing)? }])
+                    line.iter_mut().for_each(|Line { changes, leaving, .. }| {
+                        changes.retain(|change| !leaving.contains_key(&change.id))
+                    });
+                    let mut replay = workshop.repository.replay(line.as_ref(), footing)?;
+                    replay.fates.extend(line.into_iter().flat_map(|line| line.leaving));
+                    Ok(vec![Event::LineMoved { replay }])
                 })
             }
             Effect::Publish(tip) => {
-                let has_changes = state.line()?.carried().next().is_some();
+                let carried: Vec<_> = state.line()?.carried().cloned().collect();
+                let promotes = workshop.roster.read().policy.promotion.mode == PromotionMode::Checkout;
                 Box::new(move || {
-                    let lagging = workshop.repository.publish(&branch, &tip, has_changes)?;
-                    Ok(vec![Event::LinePublished { published: Published { tip, lagging } }])
+                    let lagging = workshop.repository.publish(&branch, &tip, !carried.is_empty())?;
+                    let due: Vec<_> = carried.into_iter().filter(|change| promotes && !change.in_checkout).collect();
+                    let marks = if due.is_empty() { Vec::new() } else { workshop.repository.promote(&branch, &due)? };
+                    // Another turn would only meet the same edit.
+                    let held = marks
+                        .iter()
+                        .find_map(|(_, mark)| if let Mark::Conflict(why) = mark { Some(why.clone()) } else { None });
+                    let held = held.map(|why| Event::JobHeld {
+                        fault: Fault::new(Code::NewerEdit, why, "commit or discard that edit"),
+                    });
+                    let marks =
+                        marks.into_iter().map(|(change, mark)| Event::ChangeMarked { change: change.into(), mark });
+                    Ok([Event::LinePublished { published: Published { tip, lagging } }]
+                        .into_iter()
+                        .chain(held)
+                        .chain(marks)
+                        .collect())
                 })
             }
         })

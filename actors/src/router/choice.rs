@@ -18,11 +18,44 @@ pub enum Choice {
     Never(Fault),
 }
 
+/// What an errand asks of its executor.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Wish {
+    pub stage: Stage,
+    pub only: Option<ExecutorId>,
+    pub may_tune: bool,
+    /// These two hold only if some executor fits them.
+    pub other_than: Option<ExecutorId>,
+    pub stronger_than: Option<ExecutorId>,
+}
+
+impl Wish {
+    pub fn to(stage: Stage) -> Self {
+        Self { stage, only: None, may_tune: false, other_than: None, stronger_than: None }
+    }
+}
+
 /// Also gives the paused executors whose probe is due.
-pub fn choose(roster: &Roster, state: &State, stage: Stage, now: Time) -> (Choice, Vec<ExecutorId>) {
-    let fresh = Standing::default();
-    let mut capable: Vec<_> =
-        roster.routes.iter().filter_map(|route| Some((*route.priorities.get(&stage)?, route))).collect();
+pub fn choose(roster: &Roster, state: &State, wish: &Wish, now: Time) -> (Choice, Vec<ExecutorId>) {
+    let (fresh, stage) = (Standing::default(), wish.stage);
+    let allowed =
+        |route: &&Route| wish.only.as_ref().is_none_or(|only| route.id == *only) && (route.charged || wish.may_tune);
+    let mut capable: Vec<_> = roster
+        .routes
+        .iter()
+        .filter(allowed)
+        .filter_map(|route| Some((*route.priorities.get(&stage)?, route)))
+        .collect();
+    let mut prefer = |fits: &dyn Fn(&Route) -> bool| {
+        if capable.iter().any(|(_, route)| fits(route)) {
+            capable.retain(|(_, route)| fits(route));
+        }
+    };
+    prefer(&|route| wish.other_than.as_ref() != Some(&route.id));
+    if let Some(weaker) = roster.routes.iter().find(|route| wish.stronger_than.as_ref() == Some(&route.id)) {
+        prefer(&|route| route.strength > weaker.strength);
+        prefer(&|route| route.strength >= weaker.strength);
+    }
     capable.sort_by_key(|(priority, _)| Reverse(*priority));
 
     let (mut ready, mut waits, mut probes, mut faults) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -45,7 +78,7 @@ pub fn choose(roster: &Roster, state: &State, stage: Stage, now: Time) -> (Choic
         // A spent budget is the likelier thing for its owner to act on.
         (None, None) => {
             Choice::Never(faults.into_iter().min_by_key(|fault| fault.code != Code::BudgetSpent).unwrap_or_else(|| {
-                let hint = "pass `--agent COMMAND`, or add one with `ascender executor attach`";
+                let hint = "sign in to Codex or Claude Code, add one with `ascender executor attach`, or pass `--agent COMMAND`";
                 Fault::new(Code::NoExecutor, format!("no executor serves the stage {stage}"), hint)
             }))
         }
@@ -88,6 +121,7 @@ mod tests {
         let route = |(name, priority): &(&str, i32)| Route {
             id: id(name),
             priorities: [(Stage::Planning, *priority)].into(),
+            strength: 0,
             charged: true,
             free: false,
             daily_calls: None,
@@ -107,7 +141,7 @@ mod tests {
     ) -> String {
         let (question, mut order) = (QuestionId(1), String::new());
         while order.len() < calls
-            && let (Choice::Now { executor, charged }, _) = choose(roster, state, Stage::Planning, at(start))
+            && let (Choice::Now { executor, charged }, _) = choose(roster, state, &Wish::to(Stage::Planning), at(start))
         {
             let (errand, (seconds, amount)) = (Errand::Question(question), cost(&executor.0));
             order += &executor.0;
@@ -129,7 +163,10 @@ mod tests {
             turns(&roster(&[("c", 90), ("b", 98), ("a", 100)]), &mut State::default(), 0, 5, |_| (1, 1)),
             "ababa"
         );
-        assert!(matches!(choose(&roster(&[("a", 1)]), &State::default(), Stage::Mutation, at(0)).0, Choice::Never(_)));
+        assert!(matches!(
+            choose(&roster(&[("a", 1)]), &State::default(), &Wish::to(Stage::Mutation), at(0)).0,
+            Choice::Never(_)
+        ));
     }
 
     #[test]
@@ -166,7 +203,7 @@ mod tests {
         for event in [waiting("a", 900), waiting("b", 500), waiting("b", 100), paused] {
             state.apply(at(0), &event, &mut |_| {});
         }
-        let choose = |now| choose(&roster, &state, Stage::Planning, at(now));
+        let choose = |now| choose(&roster, &state, &Wish::to(Stage::Planning), at(now));
         assert_eq!(choose(0), (Choice::Later(at(30)), vec![]));
         assert_eq!(choose(30), (Choice::Later(at(500)), vec![id("c")]));
         assert_eq!(choose(500).0, Choice::Now { executor: id("b"), charged: true });

@@ -12,11 +12,11 @@ use parking_lot::Mutex;
 use crate::actor::{Core, Step, Task};
 use crate::journal::Journal;
 use crate::model::{
-    Active, Call, Errand, Event, ExecutorId, Fault, Phase, Question, QuestionId, RunId, Stage, State, Status, Time,
-    Tree, Verdict,
+    Active, Call, Errand, Event, ExecutorId, Fault, Phase, Purpose, Question, QuestionId, Roster, Route, RunId, Stage,
+    State, Status, Time, Tree, Verdict,
 };
 use crate::ports::Workshop;
-use choice::{Choice, choose};
+pub use choice::{Choice, Wish, choose};
 use meter::CallMeter;
 use outcome::Circumstances;
 use prompt::Brief;
@@ -37,7 +37,7 @@ pub enum Effect {
 /// An errand that needs an executor.
 struct Demand {
     errand: Errand,
-    stage: Stage,
+    wish: Wish,
     /// A new run is opened only once it has one.
     opening: Option<Event>,
 }
@@ -53,11 +53,11 @@ impl RouterCore {
             Errand::Run(run) => {
                 let active = state.active()?;
                 let provable = active.baseline.falls_short() || active.baseline.metric.is_some();
-                (mutation(active, state, run)?, Some(Brief::of(active, state.run(run)?)), provable)
+                (mutation(active, state, run)?, Some(Brief::of(state, active, state.run(run)?)), provable)
             }
             Errand::Question(id) => {
                 let question @ Question { stage, tree, executor, .. } = state.questions.get(&id)?;
-                let prompt = prompt::question(question, &workshop);
+                let prompt = prompt::question(question, state, &workshop);
                 (Call { prompt, ..plain_call(errand, *stage, executor.clone()?, tree.clone()) }, None, false)
             }
         };
@@ -84,8 +84,11 @@ impl Core for RouterCore {
             return Step::record([event]);
         }
         let calls = under_way.iter().filter(|effect| matches!(effect, Effect::Call(_))).count();
-        let Some(Demand { errand, stage, opening }) = demand(state, &idle, calls) else { return Step::idle() };
-        let (choice, probes) = choose(&self.workshop.roster.read(), state, stage, now);
+        let roster = self.workshop.roster.read();
+        let Some(Demand { errand, wish, opening }) = demand(state, &roster, &idle, calls) else {
+            return idle_probes(state, &roster, under_way, now);
+        };
+        let (choice, probes) = choose(&roster, state, &wish, now);
         let step = match choice {
             Choice::Now { executor, charged } => {
                 Step::record(opening.into_iter().chain([Event::CallReserved { errand, executor, charged }]))
@@ -134,27 +137,57 @@ fn loose_end(state: &State, idle: &dyn Fn(Errand) -> bool) -> Option<Event> {
     })
 }
 
-fn demand(state: &State, idle: &dyn Fn(Errand) -> bool, calls: usize) -> Option<Demand> {
+fn demand(state: &State, roster: &Roster, idle: &dyn Fn(Errand) -> bool, calls: usize) -> Option<Demand> {
+    let only = state.pursuit().and_then(|pursuit| pursuit.job.charter.executor.clone());
     let mut questions = state.questions.iter().map(|(id, question)| (Errand::Question(*id), question));
     if let Some((errand, question)) =
         questions.find(|(errand, it)| it.executor.is_none() && it.answer.is_none() && idle(*errand))
     {
-        return Some(Demand { errand, stage: question.stage, opening: None });
+        // Nobody judges their own work, where there is anyone else to ask.
+        let author = if let Purpose::Judge(_, run) = question.purpose {
+            state.run(run).map(|run| run.executor.clone())
+        } else {
+            None
+        };
+        return Some(Demand {
+            errand,
+            wish: Wish { only, other_than: author, ..Wish::to(question.stage) },
+            opening: None,
+        });
     }
-    let Active { pursuit, cohort, .. } = state.active()?;
-    if pursuit.job.held.is_some() || calls >= pursuit.job.effort.jobs as usize {
+    let Active { pursuit, cohort, baseline, .. } = state.active()?;
+    if pursuit.job.held.is_some() || calls >= pursuit.job.charter.effort.jobs as usize {
         return None;
     }
     let (run, opening) = match cohort.in_phase(Phase::Waiting).find(|run| idle(Errand::Run(run.id))) {
         Some(run) => (run.id, None),
         // Once there is a nominee, a vacancy waits to see whether that wins.
         None if cohort.live().any(|run| run.phase > Phase::Screened) => return None,
-        None => (
-            state.last_run.next(),
-            Some(Event::RunOpened { run: state.last_run.next(), number: cohort.vacancy(pursuit.job.effort)? }),
-        ),
+        None => {
+            (state.last_run.next(), Some(Event::RunOpened { run: state.last_run.next(), number: cohort.vacancy()? }))
+        }
     };
-    Some(Demand { errand: Errand::Run(run), stage: Stage::Mutation, opening })
+    let may_tune = roster.tuner_suits(baseline.metric.is_some(), baseline.falls_short());
+    let wish = Wish { only, may_tune, stronger_than: cohort.tactic.outdo.clone(), ..Wish::to(Stage::Mutation) };
+    Some(Demand { errand: Errand::Run(run), wish, opening })
+}
+
+/// An owner that chooses its own goals starts no job while its executors are paused, so they are probed unasked.
+fn idle_probes(state: &State, roster: &Roster, under_way: &[Effect], now: Time) -> Step<Effect> {
+    let pause = |route: &Route| {
+        Some((state.executors.get(&route.id)?.pause.as_ref()?.probe_at, Effect::Probe(route.id.clone())))
+    };
+    let paused = roster
+        .routes
+        .iter()
+        .filter(|_| state.autonomous)
+        .filter_map(pause)
+        .filter(|(_, probe)| !under_way.contains(probe));
+    match paused.min_by_key(|(at, _)| *at) {
+        Some((at, probe)) if at <= now => Step::start(probe),
+        Some((at, _)) => Step::wake_at(at),
+        None => Step::idle(),
+    }
 }
 
 fn give_up(errand: Errand, fault: Fault) -> Event {
@@ -185,16 +218,21 @@ fn plain_call(errand: Errand, stage: Stage, executor: ExecutorId, parent: Tree) 
     }
 }
 
-fn mutation(Active { pursuit, baseline, line, .. }: Active, state: &State, run: RunId) -> Option<Call> {
+fn mutation(Active { pursuit, cohort, baseline, line }: Active, state: &State, run: RunId) -> Option<Call> {
     let run = state.run(run)?;
     let measured = baseline.metric.as_ref().zip(pursuit.goal.spec.metric.as_ref());
     Some(Call {
         generation: run.generation,
         number: run.number,
-        cohort_size: pursuit.job.effort.candidates.max(run.number),
+        cohort_size: cohort.tactic.size,
         trials: pursuit.trials.clone(),
         parent_loss: measured.map(|(reference, metric)| metric.better().loss(reference.value())),
         seed: pursuit.derive(&format!("tune {}", pursuit.trials.len()), run.generation),
-        ..plain_call(Errand::Run(run.id), Stage::Mutation, run.executor.clone(), line.tree())
+        ..plain_call(
+            Errand::Run(run.id),
+            Stage::Mutation,
+            run.executor.clone(),
+            Tree { candidate: cohort.tactic.start, ..line.tree() },
+        )
     })
 }

@@ -3,7 +3,9 @@
 use std::fmt::Write;
 
 use crate::model::text::excerpt;
-use crate::model::{Active, Baseline, Direction, Effort, GoalSpec, Measure, Question, Result, Run, Setback, Stage};
+use crate::model::{
+    Active, Baseline, Direction, GoalId, GoalSpec, Measure, Question, Result, Run, Setback, Stage, State, Tactic,
+};
 use crate::ports::Workshop;
 
 /// Bytes of each log and each diff.
@@ -14,18 +16,31 @@ pub struct Brief {
     spec: GoalSpec,
     baseline: Baseline,
     setbacks: Vec<Setback>,
-    effort: Effort,
+    tactic: Tactic,
     number: u32,
+    /// Whole sections that need nothing but the state.
+    sections: String,
+    locked: Vec<String>,
 }
 
 impl Brief {
-    pub fn of(Active { pursuit, baseline, .. }: Active, run: &Run) -> Self {
+    pub fn of(state: &State, Active { pursuit, cohort, baseline, .. }: Active, run: &Run) -> Self {
+        let goal = &pursuit.goal;
+        let critique = pursuit.job.climb.critique.as_deref().filter(|critique| !critique.is_empty());
+        let sections = [
+            goal.terms.success_measure.as_ref().map(|measure| format!("\nIt is met when: {measure}\n")),
+            Some(guidance(state, Some(goal.id))),
+            critique
+                .map(|critique| format!("\n# What another model makes of the attempts so far\n\n{}", quoted(critique))),
+        ];
         Self {
-            spec: pursuit.goal.spec.clone(),
+            spec: GoalSpec { gates: pursuit.own_gates(), ..goal.spec.clone() },
             baseline: baseline.clone(),
             setbacks: pursuit.setbacks.iter().cloned().collect(),
-            effort: pursuit.job.effort,
+            tactic: cohort.tactic.clone(),
             number: run.number,
+            sections: sections.into_iter().flatten().collect(),
+            locked: state.locked_for(pursuit),
         }
     }
 
@@ -33,6 +48,12 @@ impl Brief {
         // Fixed text comes first: some agents take a leading `/word` for a command.
         let mut prompt =
             format!("Change this repository to meet the goal below.\n\n# Goal\n\n{}\n", self.spec.text.trim());
+        if self.tactic.repairs {
+            prompt += "\nThe last attempt is in place, and does not build. Fix its errors, and change nothing else.\n";
+        } else if self.tactic.start.is_some() {
+            prompt += "\nThe attempt that came nearest is already in place. Carry on from it.\n";
+        }
+        prompt += &self.sections;
         prompt += &intent(workshop);
         prompt += &self.judging(workshop);
         for gate in self.baseline.gates.iter().filter(|gate| !gate.passed) {
@@ -41,7 +62,7 @@ impl Brief {
             }
         }
         if !self.setbacks.is_empty() {
-            prompt += "\n# Earlier attempts\n\nThese were not kept. The files are as they were before them.\n";
+            prompt += "\n# Earlier attempts\n\nThese were not accepted.\n";
         }
         for (index, setback) in self.setbacks.iter().enumerate() {
             _ = write!(prompt, "\n## Not kept: {}\n", setback.verdict.reason);
@@ -63,7 +84,11 @@ impl Brief {
              welcome.\n",
         );
         let scope = &workshop.rules.scope;
-        for (rule, globs) in [("Change only", &scope.allow), ("Do not change", &scope.protect)] {
+        for (rule, globs) in [
+            ("Change only", &scope.allow),
+            ("Do not change", &scope.protect),
+            ("Earlier steps have settled", &self.locked),
+        ] {
             if !globs.is_empty() {
                 _ = writeln!(text, "- {rule}: {}", globs.join(", "));
             }
@@ -86,8 +111,8 @@ impl Brief {
             let now = metric.measure.show(reference.value());
             _ = writeln!(text, "- {way} `{}`, now {now}. It is {what}: {}", metric.name, metric.run);
         }
-        if self.effort.candidates > 1 {
-            let (number, of) = (self.number, self.effort.candidates);
+        if self.tactic.size > 1 {
+            let (number, of) = (self.number, self.tactic.size);
             _ = writeln!(
                 text,
                 "- Yours is attempt {number} of {of}, made side by side: take your idea number {number}."
@@ -97,7 +122,7 @@ impl Brief {
     }
 }
 
-pub fn question(Question { stage, text, .. }: &Question, workshop: &Workshop) -> String {
+pub fn question(Question { stage, text, .. }: &Question, state: &State, workshop: &Workshop) -> String {
     let task = match stage {
         Stage::Discovery => "Propose the work on it that is most worth doing",
         Stage::Planning => "Plan how to meet the goal below",
@@ -105,10 +130,20 @@ pub fn question(Question { stage, text, .. }: &Question, workshop: &Workshop) ->
     };
     let schema = stage.schema().unwrap_or_default();
     let opening = format!("Read this repository, and change nothing. {task}.\n\n# The request\n\n{}\n", text.trim());
-    format!(
-        "{opening}{}\n# Your answer\n\nEnd with one JSON object that fits this schema:\n\n{schema}\n",
-        intent(workshop)
-    )
+    let background = guidance(state, state.pursuit().map(|pursuit| pursuit.goal.id)) + &intent(workshop);
+    format!("{opening}{background}\n# Your answer\n\nEnd with one JSON object that fits this schema:\n\n{schema}\n")
+}
+
+/// The owner's latest words, read afresh for every call so that they reach the very next turn.
+fn guidance(state: &State, goal: Option<GoalId>) -> String {
+    let relevant = state.contexts.iter().filter(|context| context.goal.is_none() || context.goal == goal);
+    let mut latest: Vec<_> = relevant.rev().take(8).map(|context| format!("{}\n", quoted(&context.text))).collect();
+    latest.reverse();
+    if latest.is_empty() {
+        String::new()
+    } else {
+        format!("\n# In the owner's own words, newest last\n\n{}", latest.concat())
+    }
 }
 
 fn intent(workshop: &Workshop) -> String {

@@ -21,6 +21,11 @@ impl Examiner {
             return Ok(vec![blame]);
         }
         let judged = || self.gates.iter().zip(&results);
+        let untried =
+            judged().find(|((gate, _), _)| self.untried.as_ref().is_some_and(|untried| untried.run == gate.run));
+        if let Some(((gate, _), result)) = untried.filter(|(_, result)| !matches!(result.end, GateEnd::Failed(_))) {
+            return Ok(vec![Event::GateDiscarded { why: format!("it {} before any change", result.how(gate)) }]);
+        }
         let mut obstacle = judged().find_map(|((gate, own), result)| obstacle(gate, *own, result));
         let mut reference = None;
         if let Some(metric) = self.metric.as_ref().filter(|_| obstacle.is_none()) {

@@ -9,6 +9,12 @@ pub fn is_whole(result: &GateResult) -> bool {
     matches!(result.end, GateEnd::Failed(_)) && result.tests.as_ref().is_some_and(named)
 }
 
+/// Both fail the gate, and nothing shows the candidate to have broken anything in it.
+pub fn no_worse(gate: &Gate, parent: &GateResult, candidate: &GateResult) -> bool {
+    let opaque = parent.tests.is_none() && candidate.tests.is_none() && matches!(candidate.end, GateEnd::Failed(_));
+    !parent.passed() && !candidate.passed() && (opaque || regression(gate, false, parent, candidate).is_none())
+}
+
 /// Why the candidate fails this gate, if it does. The goal's `own` gates must pass outright.
 pub fn regression(gate: &Gate, own: bool, parent: &GateResult, candidate: &GateResult) -> Option<String> {
     let none = TestReport::default();
@@ -60,6 +66,7 @@ mod tests {
         GateResult {
             end: if green { GateEnd::Passed } else { GateEnd::Failed("exited with status 1".into()) },
             tests: (!tests.is_empty()).then_some(TestReport { tests: named, ..TestReport::default() }),
+            build_errors: 0,
             output: String::new(),
         }
     }

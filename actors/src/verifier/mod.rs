@@ -47,7 +47,7 @@ impl Core for VerifierCore {
         for run in cohort.in_phase(Phase::Frozen).filter(|run| !under_way.contains(&Effect::Screen(run.id))) {
             if let Some(verdict) = shared_verdict(run, &pursuit.job, &screening) {
                 step.events.push(Event::RunClosed { run: run.id, verdict });
-            } else if under_way.len() + step.effects.len() < pursuit.job.effort.jobs as usize {
+            } else if under_way.len() + step.effects.len() < pursuit.job.charter.effort.jobs as usize {
                 step.effects.push(Effect::Screen(run.id));
                 screening.push(run);
             }
@@ -62,7 +62,7 @@ impl Core for VerifierCore {
 
     fn prepare(&self, effect: &Effect, state: &State) -> Option<Task> {
         let (pursuit, line) = state.settled()?;
-        let examiner = Examiner::new(self.0.clone(), pursuit, line.tree());
+        let examiner = Examiner::new(self.0.clone(), pursuit, line.tree(), state.locked_for(pursuit));
         Some(match effect {
             Effect::CheckParent => {
                 let suspects = line.carried().filter(|_| line.health == Health::Ungated).cloned().collect::<Vec<_>>();
@@ -89,7 +89,7 @@ fn needs_baseline(state: &State) -> bool {
     let job = &pursuit.job;
     let wanted = match &job.cohort {
         Some(cohort) => cohort.stands_on(line, job),
-        None => pursuit.wants_more() || pursuit.met_earlier() || line.health == Health::Ungated,
+        None => pursuit.wants_more() || pursuit.met_earlier() || line.health == Health::Ungated || state.wants_health(),
     };
     wanted && job.held.is_none()
 }
@@ -111,16 +111,29 @@ struct Examiner {
     parent: Tree,
     /// Each with whether it is the goal's own.
     gates: Vec<(Gate, bool)>,
+    /// A gate that an executor wrote, and that has yet to be seen to fail.
+    untried: Option<Gate>,
+    locked: Vec<String>,
     metric: Option<Metric>,
     /// The same for all of a goal's candidates, so that their values can be compared. Confirmation draws its own.
     seeds: Vec<u32>,
 }
 
 impl Examiner {
-    fn new(workshop: Arc<Workshop>, pursuit: &Pursuit, parent: Tree) -> Self {
+    fn new(workshop: Arc<Workshop>, pursuit: &Pursuit, parent: Tree, locked: Vec<String>) -> Self {
         let spec = &pursuit.goal.spec;
         let seeds = (0..SCREENING_SEEDS).map(|index| seed(pursuit.derive("screen", index))).collect();
-        Self { gates: workshop.rules.gates_for(&spec.gates), metric: spec.metric.clone(), seeds, parent, workshop }
+        let untried =
+            pursuit.written_gate.as_ref().filter(|written| !written.shown_to_fail).map(|written| written.gate.clone());
+        Self {
+            gates: workshop.rules.gates_for(&pursuit.own_gates()),
+            untried,
+            locked,
+            metric: spec.metric.clone(),
+            seeds,
+            parent,
+            workshop,
+        }
     }
 
     fn bench(&self, tree: &Tree) -> Result<Box<dyn Bench + '_>> {

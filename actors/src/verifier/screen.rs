@@ -1,9 +1,9 @@
-//! A candidate's way through guards, gates and a first look at the metric. It stops at the first "no".
+//! A candidate's way through guards, gates and a first look at the metric.
 
 use super::{Examiner, compare};
 use crate::model::{
-    Baseline, Event, Fault, Findings, GateResult, Metric, Reference, Result, Run, Screening, Status, Tree, Variation,
-    Verdict, mean,
+    Baseline, Event, Fault, Findings, GateResult, GateSummary, Metric, Reference, Result, Run, Screening, Status, Tree,
+    Variation, Verdict, mean,
 };
 use crate::ports::Bench;
 
@@ -18,18 +18,30 @@ impl Examiner {
     fn examine(&self, run: &Run, tree: &Tree, baseline: &Baseline, findings: &mut Findings) -> Result<Option<Verdict>> {
         // A marked literal is the tuner's to change wherever it stands, and the tuner changes nothing else.
         let tuned = run.attempt.as_ref().is_some_and(|attempt| attempt.point.is_some());
-        if !tuned && let Some(breach) = self.workshop.checks.guard(tree)? {
+        let own = self.gates.iter().filter(|(_, own)| *own).map(|(gate, _)| &gate.run);
+        let verdicts: Vec<_> = own.chain(self.metric.iter().flat_map(Metric::verdicts)).cloned().collect();
+        if !tuned && let Some(breach) = self.workshop.checks.guard(tree, &verdicts, &self.locked)? {
             return Ok(Some(Verdict::new(Status::Rejected, breach)));
         }
         let mut bench = self.bench(tree)?;
+        let mut unmet = None;
         for ((gate, own), before) in self.gates.iter().zip(self.parent_results(baseline)?) {
             let after = bench.gate(gate)?;
             let summary = self.summarise(gate, *own, &after)?;
             let log = summary.log;
             findings.gates.push(summary);
-            if let Some(reason) = compare::regression(gate, *own, &before, &after) {
-                return Ok(Some(Verdict { status: Status::Rejected, reason, log }));
+            let Some(reason) = compare::regression(gate, *own, &before, &after) else { continue };
+            let verdict = Verdict { status: Status::Rejected, reason, log };
+            findings.broke_build = after.build_errors > before.build_errors;
+            // A gate of the goal's that is merely still red is no harm done, and the others show how near it has come.
+            if !*own || findings.broke_build || !compare::no_worse(gate, &before, &after) {
+                return Ok(Some(unmet.unwrap_or(verdict)));
             }
+            unmet.get_or_insert(verdict);
+        }
+        if unmet.is_some() {
+            findings.shortfall = Some(findings.gates.iter().map(GateSummary::shortfall).sum());
+            return Ok(unmet);
         }
         match self.metric.as_ref().zip(baseline.metric.as_ref()) {
             Some((metric, reference)) => self.first_look(metric, reference, bench.as_mut(), findings),

@@ -1,7 +1,9 @@
 //! The books of changes and the lines that carry them.
 
 use super::{Fold, Row};
-use crate::model::{Change, ChangeId, ChangeStatus, Fate, GoalStatus, Health, Line, Replay, Status, Verdict};
+use crate::model::{
+    Change, ChangeId, ChangeStatus, Climb, Fate, GoalStatus, Health, Line, Mark, Replay, Status, Trigger, Verdict,
+};
 
 impl Fold<'_> {
     pub(super) fn make_change(&mut self, change: Change) -> Option<()> {
@@ -13,6 +15,7 @@ impl Fold<'_> {
         let pursuit = self.pursuit()?;
         pursuit.setbacks.clear();
         pursuit.job.judged.clear();
+        pursuit.job.climb = Climb::default();
         pursuit.job.changes.push(change.clone());
         let line = self.line()?;
         line.tip = change.commit.clone();
@@ -20,34 +23,75 @@ impl Fold<'_> {
         Some(())
     }
 
-    pub(super) fn move_line(&mut self, Replay { footing, tip, same_tree, fates }: Replay) -> Option<()> {
+    /// `known` stands in for a change that has left its line. One that is still there leaves at the next replay.
+    pub(super) fn mark_change(&mut self, mut known: Change, mark: Mark) -> Option<()> {
+        let line = self.state.lines.get_mut(&known.branch);
+        let (carried, leaving) =
+            line.map(|line| (line.changes.iter_mut().find(|it| it.id == known.id), &mut line.leaving)).unzip();
+        let (leaving, change) = match carried.flatten() {
+            Some(change) => (leaving, change),
+            None => (None, &mut known),
+        };
+        match (mark, leaving) {
+            (Mark::InCheckout, _) => change.in_checkout = true,
+            (Mark::Explained(text), _) => change.explanation = Some(text),
+            (Mark::Conflict(reason), leaving) => _ = leaving?.insert(change.id, Fate::Conflict(reason)),
+            (Mark::Reverted, Some(leaving)) => {
+                (_, change.in_checkout) = (leaving.insert(change.id, Fate::Reverted), false)
+            }
+            (Mark::Reverted, None) => (change.status, change.in_checkout) = (ChangeStatus::Reverted, false),
+        }
+        (self.rows)(Row::Change(change));
+        // A generation under way keeps its parent, and looks when it closes.
+        let between_generations = self.state.pursuit().is_some_and(|pursuit| pursuit.job.cohort.is_none());
+        if between_generations && !self.line()?.leaving.is_empty() {
+            self.follow_again()?;
+        }
+        Some(())
+    }
+
+    pub(super) fn follow_again(&mut self) -> Option<()> {
+        let look = self.job()?.looks().1;
+        self.state.follow.get_or_insert(look);
+        Some(())
+    }
+
+    pub(super) fn followed(&mut self) {
         self.state.follow = None;
+        if self.line().is_some_and(|line| !line.leaving.is_empty()) {
+            self.follow_again();
+        }
+    }
+
+    pub(super) fn move_line(&mut self, Replay { footing, tip, same_tree, fates }: Replay) -> Option<()> {
         let pursuit = self.pursuit()?;
         if !same_tree {
             pursuit.trials.clear();
             pursuit.job.judged.clear();
+            pursuit.job.climb = Climb::default();
         }
-        let (branch, rules) = (pursuit.goal.branch.clone(), pursuit.job.rules);
+        let (branch, rules) = (pursuit.goal.branch.clone(), pursuit.job.charter.rules);
         for (change, fate) in fates {
             self.befall(change, fate, !same_tree);
         }
         let old = self.state.lines.remove(&branch);
+        // Merging what Ascender made is no news.
+        if !same_tree && old.as_ref().is_some_and(|line| line.footing.head != footing.head) {
+            self.trigger(Trigger::Commit);
+        }
         let gated = same_tree && old.as_ref().is_some_and(|line| line.health == Health::Sound);
-        let mut line = Line {
-            footing,
-            tip,
-            changes: old.map(|line| line.changes).unwrap_or_default(),
-            health: Health::Sound,
-            rules,
-        };
+        let (changes, leaving) = old.map(|line| (line.changes, line.leaving)).unwrap_or_default();
+        let mut line = Line { footing, tip, changes, leaving, health: Health::Sound, rules };
         if !gated && line.carried().next().is_some() {
             line.health = Health::Ungated;
         }
+        line.leaving.retain(|id, _| line.changes.iter().any(|change| change.id == *id));
         self.state.lines.insert(branch, line);
+        self.followed();
         Some(())
     }
 
-    pub(super) fn befall(&mut self, id: ChangeId, fate: Fate, stale: bool) -> Option<()> {
+    fn befall(&mut self, id: ChangeId, fate: Fate, stale: bool) -> Option<()> {
         let changes = &mut self.line()?.changes;
         let index = changes.iter().position(|change| change.id == id)?;
         let mut change = changes.remove(index);
@@ -56,17 +100,20 @@ impl Fold<'_> {
             Fate::Carried(commit) => (change.status, change.commit) = (ChangeStatus::Accepted, commit),
             Fate::Applied => change.status = ChangeStatus::Applied,
             Fate::Merged => change.status = ChangeStatus::Merged,
+            Fate::Reverted => change.status = ChangeStatus::Reverted,
             Fate::Conflict(reason) => (change.status, change.reason) = (ChangeStatus::ConcurrentChange, Some(reason)),
         }
         if matches!(change.status, ChangeStatus::Accepted | ChangeStatus::Applied) {
             changes.insert(index, change.clone());
         }
         (self.rows)(Row::Change(&change));
-        if change.status == ChangeStatus::ConcurrentChange {
-            self.mark_goal(change.goal, GoalStatus::Open)?;
+        // What the user's edit displaced is assessed again. What they took back is not done again.
+        match (change.status, self.goal(change.goal)?.goal.status) {
+            (ChangeStatus::ConcurrentChange, GoalStatus::Met) => self.mark_goal(change.goal, GoalStatus::Open)?,
+            (ChangeStatus::Reverted, GoalStatus::Met) => self.mark_goal(change.goal, GoalStatus::Cancelled)?,
+            _ => {}
         }
-        let made = self.state.pursuits.get_mut(&change.goal)?.job.changes.iter_mut().find(|made| made.id == id)?;
-        *made = change;
+        *self.goal(change.goal)?.job.changes.iter_mut().find(|made| made.id == id)? = change.clone();
         Some(())
     }
 }

@@ -1,19 +1,19 @@
 //! How each event changes the state. Nothing here decides; it only keeps the books.
 
-use std::collections::VecDeque;
-use std::mem;
-
 mod calls;
+mod goals;
+mod jobs;
 mod line;
 
+use std::collections::VecDeque;
+
 use super::{
-    Change, Cohort, Digest, Effort, Ending, Errand, Event, ExecutorId, Fate, Goal, GoalId, GoalStatus, Health, Job,
-    Judged, Line, Look, Phase, Pursuit, Question, Run, RunId, Setback, State, Status, Time, Trial, Verdict,
+    Change, Context, Errand, Event, Fate, Goal, GoalId, Job, Line, Phase, Purpose, Pursuit, Rest, Run, RunId, State,
+    Time, Trigger, WrittenGate,
 };
 
-const SETBACKS_KEPT: usize = 4;
-const JUDGED_KEPT: usize = 128;
-const TRIALS_KEPT: usize = 512;
+/// Long enough for the slowest command to come back for its answer.
+const RECEIPTS_KEPT: usize = 256;
 
 /// A record as an event left it, for the tables that queries read.
 #[derive(Debug, Clone, Copy)]
@@ -21,6 +21,7 @@ pub enum Row<'a> {
     Goal(&'a Goal),
     Run(&'a Run),
     Change(&'a Change),
+    Context(&'a Context),
 }
 
 impl State {
@@ -41,42 +42,58 @@ impl Fold<'_> {
     fn apply(&mut self, event: Event) -> Option<()> {
         let at = self.at;
         match event {
-            Event::OwnerStarted => {
+            Event::OwnerStarted { autonomous } => {
                 self.take_over();
-                self.state.questions.clear();
+                (self.state.autonomous, self.state.rest, self.state.blocked) = (autonomous, None, None);
+                self.state.questions.retain(|_, question| question.purpose != Purpose::Person);
                 self.state.executors.values_mut().for_each(|standing| standing.pause = None);
             }
+            Event::OwnerBlocked { failure } => {
+                self.take_over();
+                self.state.blocked = Some(failure);
+            }
+            Event::Rested { condition, why } => self.state.rest = Some(Rest { condition, why, at }),
 
             Event::InputTaken { id, input } => {
                 self.state.uncleared.insert(id.clone());
                 self.state.inputs.insert(id, input);
             }
-            Event::InputQuarantined { .. } => {}
+            Event::InputQuarantined { id, why } => self.state.quarantined.extend([(id, why)]),
             Event::InputCleared { id } => _ = self.state.uncleared.remove(&id),
-            Event::InputHandled { id } => _ = self.state.inputs.remove(&id),
+            Event::InputHandled { id, receipt } => {
+                self.state.inputs.remove(&id);
+                self.state.stirred += 1;
+                push_bounded(&mut self.state.receipts, (id, receipt), RECEIPTS_KEPT);
+            }
             Event::SettingsAccepted { text } => self.state.settings = Some(text),
             Event::SettingRecorded { setting } => self.record(setting),
             Event::BaseChosen { branch } => self.state.base = Some(branch),
-
-            Event::GoalOpened { goal: id, spec, branch, salt } => {
-                let goal = Goal { id, spec: *spec, branch, status: GoalStatus::Open, opened: at };
-                (self.rows)(Row::Goal(&goal));
-                let (trials, setbacks, job) = Default::default();
-                self.state.pursuits.insert(id, Pursuit { goal, salt, confirmations: 0, trials, setbacks, job });
-                self.state.last_goal = id;
+            Event::ContextAdded { id, text, source, goal } => {
+                self.add_context(Context { id, text, source, goal, added: at })
             }
-            Event::GoalReopened => self.mark_goal(self.state.focus?, GoalStatus::Open)?,
-            Event::JobStarted { goal, effort, rules } => self.start_job(goal, effort, rules)?,
+            Event::ScopeWeighed { scope, weight } => _ = self.state.scope_weights.insert(scope, weight),
+            Event::DiscoveryForced => self.trigger(Trigger::Forced),
+            Event::DiscoveryEnded { found, hypotheses } => self.end_discovery(found, hypotheses),
+
+            Event::GoalOpened { goal, spec, terms, branch, salt } => self.open_goal(goal, *spec, *terms, branch, salt),
+            Event::GoalRevised { goal, terms } => self.revise_goal(goal, |goal| goal.terms = *terms)?,
+            Event::GoalMarked { goal, status } => self.mark_goal(goal, status)?,
+            Event::GoalSetBack { goal, failure } => self.set_back(goal, failure)?,
+            Event::GoalPlanned { gate } => {
+                let pursuit = self.pursuit()?;
+                pursuit.planned = true;
+                pursuit.written_gate = Some(WrittenGate { gate: gate?, shown_to_fail: false });
+                pursuit.job.baseline = None;
+            }
+            Event::GateDiscarded { .. } => self.pursuit()?.written_gate = None,
+
+            Event::JobRequested { goal, charter } => self.goal(goal)?.requested = Some(charter),
+            Event::JobStarted { goal, charter } => self.start_job(goal, charter)?,
+            Event::SurveyStarted { branch, charter } => self.start_survey(branch, charter)?,
             Event::JobHeld { fault } => self.job()?.held = Some(fault),
-            Event::JobEnded { ending } => {
-                let job = self.job()?;
-                (job.ending, job.judged) = (Some(ending), VecDeque::new());
-            }
-
-            Event::GenerationOpened { parent, .. } => {
-                let job = self.job()?;
-                job.cohort = Some(Cohort { parent, rules: job.rules, runs: Vec::new() });
-            }
+            Event::JobEnded { ending } => self.end_job(ending)?,
+            Event::GenerationOpened { parent, tactic, .. } => self.open_generation(parent, tactic)?,
+            Event::TurnsCriticised { critique } => self.job()?.climb.critique = Some(critique),
             Event::GenerationClosed { counted } => self.close_generation(counted)?,
 
             Event::RunOpened { run, number } => self.open_run(run, number)?,
@@ -87,14 +104,12 @@ impl Fold<'_> {
                 self.update(run, |run| (run.phase, run.attempt) = (Phase::Frozen, Some(attempt)))?;
             }
             Event::CallRefused { errand, worked } => self.refuse(errand, worked)?,
-            Event::QuestionAsked { question, stage, text, tree } => {
-                self.state.last_question = question;
-                self.state.questions.insert(question, Question { stage, text, tree, executor: None, answer: None });
-            }
+            Event::QuestionAsked { question } => self.ask(*question),
             Event::QuestionAnswered { question, answer } => {
                 self.settle(Errand::Question(question), true);
                 self.state.questions.get_mut(&question)?.answer = Some(answer);
             }
+            Event::QuestionClosed { question } => _ = self.state.questions.remove(&question),
             Event::ExecutorWaiting { executor, wait } => {
                 let standing = self.standing(executor);
                 standing.refusals += 1;
@@ -104,15 +119,17 @@ impl Fold<'_> {
                 let standing = self.standing(executor);
                 (standing.pause, standing.refusals) = (Some(pause), standing.refusals + 1);
             }
-            Event::ExecutorReady { executor } => self.standing(executor).pause = None,
-
-            Event::ParentChecked { baseline } => {
-                self.job()?.baseline = Some(baseline);
-                self.line()?.health = Health::Sound;
+            Event::ExecutorReady { executor } => {
+                self.standing(executor).pause = None;
+                self.state.stirred += 1;
+                self.trigger(Trigger::ExecutorReturned);
             }
+
+            Event::ParentChecked { baseline } => self.check_parent(baseline)?,
             Event::RunScreened { run, findings } => {
                 self.update(run, |run| (run.phase, run.findings) = (Phase::Screened, Some(findings)))?;
             }
+            Event::RunJudged { run, passed } => self.update(run, |run| run.judged = Some(passed == Some(true)))?,
             Event::RunNominated { run } => {
                 let phase = if self.pursuit()?.goal.spec.metric.is_some() { Phase::Nominated } else { Phase::Proven };
                 self.update(run, |run| run.phase = phase)?;
@@ -125,20 +142,24 @@ impl Fold<'_> {
             Event::RunClosed { run, verdict } => self.close_run(run, verdict)?,
 
             Event::ChangeMade { change } => self.make_change(*change)?,
+            Event::ChangeMarked { change, mark } => self.mark_change(*change, mark)?,
             Event::ChangeBlamed { change, reason } => {
-                self.befall(change, Fate::Conflict(reason), false)?;
-                self.line()?.health = Health::Gapped;
-                self.state.follow = Some(Look::Commits);
+                self.line()?.leaving.insert(change, Fate::Conflict(reason));
+                self.follow_again()?;
             }
-            Event::LineUnmoved => self.state.follow = None,
+            Event::LineUnmoved => self.followed(),
             Event::LineMoved { replay } => self.move_line(replay)?,
             Event::LinePublished { published } => self.state.published = Some(published),
         }
         Some(())
     }
 
+    fn goal(&mut self, id: GoalId) -> Option<&mut Pursuit> {
+        self.state.pursuits.get_mut(&id)
+    }
+
     fn pursuit(&mut self) -> Option<&mut Pursuit> {
-        self.state.pursuits.get_mut(&self.state.focus?)
+        self.goal(self.state.focus?)
     }
 
     fn job(&mut self) -> Option<&mut Job> {
@@ -158,111 +179,8 @@ impl Fold<'_> {
         Some(())
     }
 
-    fn mark_goal(&mut self, id: GoalId, status: GoalStatus) -> Option<()> {
-        let goal = &mut self.state.pursuits.get_mut(&id)?.goal;
-        goal.status = status;
-        (self.rows)(Row::Goal(goal));
-        Some(())
-    }
-
-    /// Calls die with their owner. Frozen candidates wait for the same command to come again.
-    fn take_over(&mut self) {
-        let cohort = self.state.focused().and_then(|pursuit| pursuit.job.cohort.as_ref());
-        let lost = cohort.iter().flat_map(|cohort| cohort.live()).filter(|run| run.attempt.is_none());
-        for run in lost.map(|run| run.id).collect::<Vec<_>>() {
-            self.close_run(run, Verdict::new(Status::Interrupted, "Ascender stopped before the executor finished"));
-        }
-        for errand in self.state.spend.under_way().keys().copied().collect::<Vec<_>>() {
-            self.settle(errand, false);
-        }
-        self.state.focus = None;
-    }
-
-    fn start_job(&mut self, goal: GoalId, effort: Effort, rules: Digest) -> Option<()> {
-        self.take_over();
-        (self.state.focus, self.state.follow, self.state.published) = (Some(goal), Some(Look::Checkout), None);
-        let pursuit = self.pursuit()?;
-        let last = mem::take(&mut pursuit.job);
-        if last.rules != rules {
-            pursuit.trials.clear();
-        }
-        let Job { generations, cohort, changes, charge, tally, .. } =
-            if last.ending == Some(Ending::Finished) { Job::default() } else { last };
-        pursuit.job = Job { effort, rules, generations, cohort, changes, charge, tally, ..Job::default() };
-        let line = self.line()?;
-        if mem::replace(&mut line.rules, rules) != rules
-            && line.health == Health::Sound
-            && line.carried().next().is_some()
-        {
-            line.health = Health::Ungated;
-        }
-        Some(())
-    }
-
-    fn open_run(&mut self, id: RunId, number: u32) -> Option<()> {
-        self.state.last_run = id;
-        let (goal, started) = (self.state.focus?, self.at);
-        let job = self.job()?;
-        let cohort = job.cohort.as_mut()?;
-        cohort.runs.push(Run {
-            id,
-            goal,
-            generation: job.generations + 1,
-            number,
-            parent: cohort.parent.clone(),
-            executor: ExecutorId::default(),
-            phase: Phase::Waiting,
-            started,
-            ended: None,
-            charge: None,
-            attempt: None,
-            findings: None,
-            confirmation: None,
-            verdict: None,
-            change: None,
-        });
-        Some(())
-    }
-
-    fn close_run(&mut self, id: RunId, verdict: Verdict) -> Option<()> {
-        let at = self.at;
-        self.settle(Errand::Run(id), false);
-        self.update(id, |run| (run.phase, run.ended, run.verdict) = (Phase::Closed, Some(at), Some(verdict.clone())))?;
-        let candidate = self.state.run(id)?.candidate().map(|candidate| (candidate.digest, candidate.patch));
-        let pursuit = self.pursuit()?;
-        *pursuit.job.tally.entry(verdict.status).or_default() += 1;
-        if matches!(verdict.status, Status::Accepted | Status::Interrupted) {
-            return Some(());
-        }
-        if let Some((candidate, _)) = candidate.filter(|it| pursuit.job.judged.iter().all(|old| old.candidate != it.0))
-        {
-            push_bounded(&mut pursuit.job.judged, Judged { candidate, run: id, verdict: verdict.clone() }, JUDGED_KEPT);
-        }
-        push_bounded(&mut pursuit.setbacks, Setback { verdict, patch: candidate.map(|it| it.1) }, SETBACKS_KEPT);
-        Some(())
-    }
-
-    /// The tuner learns between generations, so every candidate of one is drawn from the same knowledge.
-    fn close_generation(&mut self, counted: bool) -> Option<()> {
-        self.state.follow = Some(Look::Commits);
-        let pursuit = self.pursuit()?;
-        let cohort = pursuit.job.cohort.take()?;
-        if !counted {
-            return Some(());
-        }
-        pursuit.job.generations += 1;
-        let direction = pursuit.goal.spec.metric.as_ref().map(|metric| metric.better());
-        for run in cohort.runs.iter().filter(|run| run.findings.is_some()) {
-            let Some(point) = run.attempt.as_ref().and_then(|attempt| attempt.point.clone()) else { continue };
-            let loss = run.screening().zip(direction).map(|(screening, direction)| direction.loss(screening.value));
-            pursuit.trials.push(Trial { point, loss });
-        }
-        if cohort.winner().and_then(|run| run.attempt.as_ref()).is_some_and(|attempt| attempt.point.is_none()) {
-            // The code round the literals has changed, and so has what their values are worth.
-            pursuit.trials.clear();
-        }
-        forget_worst_old(&mut pursuit.trials);
-        Some(())
+    fn trigger(&mut self, trigger: Trigger) {
+        self.state.discovery.pending.insert(trigger);
     }
 }
 
@@ -271,13 +189,4 @@ fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, most: usize) {
         queue.pop_front();
     }
     queue.push_back(item);
-}
-
-/// Keeps the newer half whole, and the best of the rest.
-fn forget_worst_old(trials: &mut Vec<Trial>) {
-    while trials.len() > TRIALS_KEPT {
-        let loss = |index: &usize| trials[*index].loss.unwrap_or(f64::INFINITY);
-        let worst = (0..TRIALS_KEPT / 2).max_by(|a, b| loss(a).total_cmp(&loss(b)));
-        trials.remove(worst.unwrap_or_default());
-    }
 }

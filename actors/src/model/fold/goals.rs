@@ -1,0 +1,79 @@
+//! The books of goals, and of what leads to them.
+
+use super::{Fold, Row, push_bounded};
+use crate::model::{
+    Branch, Code, Context, Failure, Goal, GoalId, GoalSpec, GoalStatus, Hypothesis, Purpose, Pursuit, Question, Terms,
+    Trigger,
+};
+
+/// Prompts use no more. The table of contexts has them all.
+const CONTEXTS_KEPT: usize = 32;
+const HYPOTHESES_KEPT: usize = 20;
+
+impl Fold<'_> {
+    pub(super) fn open_goal(&mut self, id: GoalId, spec: GoalSpec, terms: Terms, branch: Branch, salt: u64) {
+        let goal = Goal { id, spec, terms, branch, status: GoalStatus::Open, opened: self.at };
+        (self.rows)(Row::Goal(&goal));
+        self.state.pursuits.insert(id, Pursuit::new(goal, salt, self.state.jobs_started));
+        self.state.last_goal = id;
+    }
+
+    pub(super) fn revise_goal(&mut self, id: GoalId, edit: impl FnOnce(&mut Goal)) -> Option<()> {
+        let goal = &mut self.state.pursuits.get_mut(&id)?.goal;
+        edit(goal);
+        (self.rows)(Row::Goal(goal));
+        Some(())
+    }
+
+    pub(super) fn mark_goal(&mut self, id: GoalId, status: GoalStatus) -> Option<()> {
+        self.revise_goal(id, |goal| goal.status = status)?;
+        if status == GoalStatus::Deleted && self.state.focus != Some(id) {
+            self.state.pursuits.remove(&id);
+        }
+        Some(())
+    }
+
+    pub(super) fn set_back(&mut self, id: GoalId, failure: Option<Failure>) -> Option<()> {
+        let pursuit = self.goal(id)?;
+        // A gate that no turn could pass may be the thing that is wrong, and the goal may be too big.
+        if failure.as_ref().is_some_and(|failure| failure.fault.code == Code::GoalNotMet) {
+            (pursuit.planned, pursuit.written_gate) = (false, None);
+        }
+        pursuit.failure = failure;
+        Some(())
+    }
+
+    pub(super) fn add_context(&mut self, context: Context) {
+        (self.rows)(Row::Context(&context));
+        if context.goal.is_none() && self.state.contexts.iter().all(|known| known.text != context.text) {
+            self.trigger(Trigger::NewContext);
+        }
+        self.state.last_context = context.id;
+        push_bounded(&mut self.state.contexts, context, CONTEXTS_KEPT);
+    }
+
+    pub(super) fn ask(&mut self, question: Question) {
+        if question.purpose == Purpose::Discovery {
+            let discovery = &mut self.state.discovery;
+            discovery
+                .served
+                .extend(std::mem::take(&mut discovery.pending).into_iter().map(|trigger| (trigger, self.at)));
+            (discovery.last, discovery.count, self.state.rest) = (Some(self.at), discovery.count + 1, None);
+        }
+        self.state.last_question = self.state.last_question.next();
+        self.state.questions.insert(self.state.last_question, question);
+    }
+
+    pub(super) fn end_discovery(&mut self, found: usize, hypotheses: Vec<Hypothesis>) {
+        let discovery = &mut self.state.discovery;
+        discovery.fruitless = if found == 0 { discovery.fruitless + 1 } else { 0 };
+        for hypothesis in hypotheses {
+            discovery.memory.retain(|known| known.claim != hypothesis.claim);
+            discovery.memory.insert(0, hypothesis);
+        }
+        // Among equally likely ones, the newest stay.
+        discovery.memory.retain(|hypothesis| hypothesis.confidence > 0.0);
+        discovery.memory.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
+        discovery.memory.truncate(HYPOTHESES_KEPT);
+    }
+}

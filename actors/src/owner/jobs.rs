@@ -1,0 +1,196 @@
+//! The owner's part in a job: its plan, its acceptances and its end.
+
+use std::time::Duration;
+
+use super::steering::weigh;
+use crate::model::text::{counted, excerpt, headline};
+use crate::model::{
+    Active, Advice, Authority, Code, CommandLine, Decision, Ending, Event, Failure, Fault, Gate, GoalId, GoalSpec,
+    GoalStatus, Health, Origin, Phase, Plan, Purpose, Pursuit, Run, State, Status, Terms, Time, Verdict,
+};
+use crate::ports::Workshop;
+
+/// The first and the longest wait before a goal that has failed is tried again.
+const BACKOFF: (Duration, Duration) = (Duration::from_secs(5 * 60), Duration::from_secs(24 * 60 * 60));
+/// Failed jobs after which Ascender gives up a goal that it found by itself.
+const TRIES: u32 = 3;
+/// What one goal's fate does to the weight of its scope.
+const LESSON: f64 = 0.05;
+const MOST_STEPS: usize = 8;
+const MANIFESTS: [&str; 8] =
+    ["Cargo.toml", "package.json", "pyproject.toml", "setup.py", "setup.cfg", "go.mod", "requirements.txt", "Gemfile"];
+
+pub fn advance(state: &State, workshop: &Workshop, now: Time) -> Vec<Event> {
+    let authority = &workshop.roster.read().policy.authority;
+    let step = call_off(state).or_else(|| accept(state, authority)).map(|event| vec![event]);
+    step.or_else(|| adopt_plan(state, workshop)).or_else(|| conclude(state, now)).unwrap_or_default()
+}
+
+fn call_off(state: &State) -> Option<Event> {
+    let pursuit =
+        state.pursuit().filter(|it| !it.is_wanted() && it.goal.id != GoalId::SURVEY && it.job.held.is_none())?;
+    let (id, status) = (pursuit.goal.id, pursuit.goal.status);
+    Some(Event::JobHeld {
+        fault: Fault::new(
+            Code::CalledOff,
+            format!("{id} is now {status}"),
+            format!("`ascender goal resume {id}` takes it up again"),
+        ),
+    })
+}
+
+/// Authority is checked again here, since the candidate may need more than the goal did, and it may have narrowed.
+fn accept(state: &State, authority: &Authority) -> Option<Event> {
+    let active = state.active()?;
+    let run = active.cohort.in_phase(Phase::Proven).next()?;
+    let refusal = match authority.withholds(needs(active, run)) {
+        _ if !active.pursuit.is_wanted() => Some(format!("its goal is now {}", active.pursuit.goal.status)),
+        reserved => {
+            reserved.map(|decision| format!("it passed, but the decision `{decision}` is reserved to the owner"))
+        }
+    };
+    Some(refusal.map_or(Event::RunChosen { run: run.id }, |why| Event::RunClosed {
+        run: run.id,
+        verdict: Verdict::new(Status::Rejected, why),
+    }))
+}
+
+fn needs(Active { pursuit, baseline, .. }: Active, run: &Run) -> impl Iterator<Item = Decision> {
+    let unchecked = run.confirmation.is_none() && !baseline.falls_short();
+    let is_manifest = |path: &str| MANIFESTS.contains(&path.rsplit('/').next().unwrap_or(path));
+    // Where not every file is listed, any of the others might be one.
+    let manifests = run
+        .candidate()
+        .is_some_and(|it| it.file_count > it.files.len() || it.files.iter().any(|file| is_manifest(&file.path)));
+    let found = [(unchecked, Decision::UncheckedChanges), (manifests, Decision::Dependencies)];
+    found
+        .into_iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, decision)| decision)
+        .chain(pursuit.goal.terms.decisions())
+}
+
+/// Takes a planner's gate, and its steps if the goal may be split. Nothing else in its answer has any effect.
+fn adopt_plan(state: &State, workshop: &Workshop) -> Option<Vec<Event>> {
+    let pursuit @ Pursuit { goal, job, .. } = state.settled()?.0;
+    let (question, answer) = state.answer(Purpose::Plan(goal.id))?;
+    let Plan { steps, gate } = if let Ok(Advice::Planning(plan)) = answer { plan.clone() } else { Plan::default() };
+    let gate = Some(CommandLine::Shell(gate)).filter(|run| !run.is_empty() && goal.spec.gates.is_empty());
+    let mut events = vec![
+        Event::QuestionClosed { question },
+        Event::GoalPlanned { gate: gate.map(|run| Gate::new("written for this goal", run)) },
+    ];
+    if !(2..=MOST_STEPS).contains(&steps.len()) || !state.may_split(pursuit) || job.cohort.is_some() {
+        return Some(events);
+    }
+    let (mut terms, mut last) = (goal.terms.clone(), None);
+    for (id, step) in (state.last_goal.0 + 1..).map(GoalId).zip(steps) {
+        let spec = GoalSpec {
+            text: format!("{}\n\nThis is one step of: {}", excerpt(&step.text, 4_000), headline(&goal.spec.text, 400)),
+            ..GoalSpec::default()
+        };
+        let (origin, depends_on, needs) =
+            (Origin::PartOf(goal.id), last.replace(id).into_iter().collect(), goal.terms.decisions().collect());
+        let interfaces = step.interfaces.into_iter().take(50).collect();
+        let part = Terms {
+            origin,
+            depends_on,
+            needs,
+            interfaces,
+            success_measure: None,
+            estimate: None,
+            ..goal.terms.clone()
+        };
+        events.push(Event::GoalOpened {
+            goal: id,
+            spec: spec.into(),
+            terms: part.into(),
+            branch: goal.branch.clone(),
+            salt: workshop.clock.random(),
+        });
+        terms.depends_on.push(id);
+    }
+    events.extend([
+        Event::GoalRevised { goal: goal.id, terms: terms.into() },
+        Event::JobEnded { ending: Ending::Finished },
+    ]);
+    Some(events)
+}
+
+fn conclude(state: &State, now: Time) -> Option<Vec<Event>> {
+    let (pursuit @ Pursuit { goal, job, .. }, line) = state.settled()?;
+    // A cohort that cannot be worked on for want of a baseline keeps its candidates for the next attempt.
+    let stuck = job.held.is_some()
+        && state.baseline().is_none()
+        && job.cohort.as_ref().is_some_and(|cohort| cohort.stands_on(line, job));
+    let calling = state.questions.values().any(|question| question.executor.is_some() && question.answer.is_none());
+    if (job.cohort.is_some() && !stuck) || calling || state.unpublished().is_some() {
+        return None;
+    }
+    let mark = |status| Some(vec![Event::GoalMarked { goal: goal.id, status }]);
+    let open = pursuit.wants_more() || pursuit.met_earlier() || stuck || state.wants_health();
+    let ending = match (&job.held, state.baseline()) {
+        (Some(fault), _) if open || line.health != Health::Sound || !pursuit.is_wanted() => Ending::Held(fault.clone()),
+        _ if line.health != Health::Sound => return None,
+        _ if state.met_without_work() => return mark(GoalStatus::Met),
+        (_, Some(baseline))
+            if pursuit.met_earlier()
+                && (baseline.meets_goal() || state.parts_of(goal.id).next().is_some() && !baseline.falls_short()) =>
+        {
+            Ending::Finished
+        }
+        // Either it was met long ago, or its change was replayed on newer work. It does not hold now.
+        (_, Some(baseline)) if pursuit.met_earlier() || (pursuit.delivered() && baseline.falls_short()) => {
+            return mark(GoalStatus::Open);
+        }
+        _ if open => return None,
+        _ => Ending::Finished,
+    };
+    Some(
+        [Event::JobEnded { ending: ending.clone() }]
+            .into_iter()
+            .chain(aftermath(state, pursuit, ending, now))
+            .collect(),
+    )
+}
+
+/// A goal that keeps failing waits longer each time, so that it cannot starve the rest or drain the budget.
+fn aftermath(
+    state: &State,
+    Pursuit { goal, job, failure, setbacks, .. }: &Pursuit,
+    ending: Ending,
+    now: Time,
+) -> Vec<Event> {
+    let learn = |by: f64| weigh(state, &goal.terms.scope, state.scope_weight(&goal.terms.scope) + by);
+    let fault = match (goal.status, ending) {
+        (GoalStatus::Met, _) => {
+            return [learn(LESSON)]
+                .into_iter()
+                .chain(failure.as_ref().map(|_| Event::GoalSetBack { goal: goal.id, failure: None }))
+                .collect();
+        }
+        // It was called off, or the budget ran out under it. Neither is the goal's failure.
+        (GoalStatus::Open, Ending::Held(fault)) if fault.code != Code::BudgetSpent || job.tally.is_empty() => fault,
+        (GoalStatus::Open, Ending::Finished) => {
+            let why = setbacks.back().map(|setback| format!(": {}", setback.verdict.reason)).unwrap_or_default();
+            Fault::new(
+                Code::GoalNotMet,
+                format!("not met after {}{why}", counted(job.generations, "round")),
+                "`ascender add-context --goal` gives it guidance",
+            )
+        }
+        _ => return Vec::new(),
+    };
+    let failure = Failure::after(failure.as_ref(), fault, now, BACKOFF);
+    let gives_up = match goal.terms.origin {
+        // A search that found nothing will find nothing again, until the code changes.
+        Origin::Survey if goal.spec.metric.is_some() => true,
+        Origin::Survey | Origin::Discovery => failure.count >= TRIES,
+        Origin::Owner | Origin::PartOf(_) => false,
+    };
+    let gained_before = goal.spec.metric.is_some()
+        && state.line().is_some_and(|line| line.changes.iter().any(|change| change.goal == goal.id));
+    let status = gives_up.then_some(if gained_before { GoalStatus::Met } else { GoalStatus::Abandoned });
+    let marked = status.map(|status| Event::GoalMarked { goal: goal.id, status });
+    [learn(-LESSON), Event::GoalSetBack { goal: goal.id, failure: Some(failure) }].into_iter().chain(marked).collect()
+}

@@ -1,0 +1,166 @@
+//! What each input means. One that cannot be carried out is refused in its receipt, and changes nothing.
+
+use crate::model::{
+    Charter, Code, Event, Fault, Goal, GoalId, GoalStatus, Input, InputId, Order, Origin, Purpose, Question, Result,
+    State, Terms,
+};
+
+/// The most that a scope's weight moves in one revision.
+const WEIGHT_STEP: f64 = 0.25;
+
+pub fn interpret(state: &State, id: &InputId, input: &Input, autonomous: bool) -> Vec<Event> {
+    let (events, receipt) = match meaning(state, input.clone(), autonomous) {
+        Ok((events, made)) => (events, Ok(made)),
+        Err(fault) => (Vec::new(), Err(fault)),
+    };
+    [Event::InputHandled { id: id.clone(), receipt }].into_iter().chain(events).collect()
+}
+
+/// The events, and the id of what they make.
+fn meaning(state: &State, input: Input, autonomous: bool) -> Result<(Vec<Event>, Option<String>)> {
+    let events = match input {
+        Input::AcceptSettings { text } => vec![Event::SettingsAccepted { text }],
+        Input::Record { settings } => settings.into_iter().map(|setting| Event::SettingRecorded { setting }).collect(),
+        Input::ChooseBase { branch } => vec![Event::BaseChosen { branch }],
+        Input::ForceDiscovery => vec![Event::DiscoveryForced],
+        Input::Weigh { scope, weight } => vec![weigh(state, &scope, weight)],
+        Input::Steer { goal, order } => steer(state, find(state, goal)?, order)?,
+        Input::Mark { marks } => {
+            marks.into_iter().map(|(change, mark)| Event::ChangeMarked { change: change.into(), mark }).collect()
+        }
+        Input::Ask { stage, text, tree } => vec![Question::ask(Purpose::Person, stage, text, tree)],
+        Input::Follow { .. } if autonomous => Vec::new(),
+        Input::Follow { branch, rules } => {
+            vec![Event::SurveyStarted { branch, charter: Charter { rules, ..Charter::default() } }]
+        }
+        Input::AddContext { text, source, goal } => {
+            goal.map(|goal| find(state, goal)).transpose()?;
+            let id = state.last_context.next();
+            return Ok((vec![Event::ContextAdded { id, text, source, goal }], Some(id.to_string())));
+        }
+        Input::AddGoal { spec, terms, branch, salt } => {
+            let goal = state.last_goal.next();
+            check(state, goal, &terms)?;
+            let base = state.base.is_none().then(|| Event::BaseChosen { branch: branch.clone() });
+            let opened = Event::GoalOpened { goal, spec, terms, branch, salt };
+            return Ok((base.into_iter().chain([opened]).collect(), Some(goal.to_string())));
+        }
+        Input::Pursue { spec, branch, charter, salt } => {
+            let mut events = vec![Event::BaseChosen { branch: branch.clone() }];
+            let known = state.goals().find(|it| it.goal.spec == *spec && it.goal.branch == branch);
+            let goal = known.map_or(state.last_goal.next(), |known| known.goal.id);
+            match known {
+                None => events.push(Event::GoalOpened { goal, spec, terms: Box::default(), branch, salt }),
+                Some(known) if !known.is_wanted() => events.push(Event::GoalMarked { goal, status: GoalStatus::Open }),
+                Some(_) => {}
+            }
+            events.push(if autonomous {
+                Event::JobRequested { goal, charter }
+            } else {
+                Event::JobStarted { goal, charter }
+            });
+            return Ok((events, Some(goal.to_string())));
+        }
+    };
+    Ok((events, None))
+}
+
+/// Moves a scope's weight towards `wanted`.
+pub fn weigh(state: &State, scope: &str, wanted: f64) -> Event {
+    let now = state.scope_weight(scope);
+    Event::ScopeWeighed {
+        scope: scope.into(),
+        weight: wanted.clamp(now - WEIGHT_STEP, now + WEIGHT_STEP).clamp(0.0, 1.0),
+    }
+}
+
+fn find(state: &State, id: GoalId) -> Result<&Goal> {
+    let found = state.goals().find(|pursuit| pursuit.goal.id == id).map(|pursuit| &pursuit.goal);
+    found.ok_or_else(|| {
+        Fault::new(Code::NotFound, format!("there is no goal {id}"), "`ascender goal list` shows the goals")
+    })
+}
+
+fn steer(state: &State, goal: &Goal, order: Order) -> Result<Vec<Event>> {
+    let (id, mut terms) = (goal.id, goal.terms.clone());
+    let mut status = None;
+    match order {
+        Order::Cancel => status = Some(GoalStatus::Cancelled),
+        Order::Disable => status = Some(GoalStatus::Disabled),
+        Order::Delete => {
+            if let Some(other) = state.goals().find(|other| other.goal.terms.depends_on.contains(&id)) {
+                let (message, other) = (format!("{} depends on {id}", other.goal.id), other.goal.id);
+                return Err(Fault::new(
+                    Code::Usage,
+                    message,
+                    format!("run `ascender goal schedule {other} --clear` first, or cancel {id} instead"),
+                ));
+            }
+            status = Some(GoalStatus::Deleted);
+        }
+        Order::Defer { until } => (status, terms.not_before) = (Some(GoalStatus::Deferred), until),
+        Order::Resume => {
+            status = Some(GoalStatus::Open);
+            terms.not_before.take_if(|_| goal.status == GoalStatus::Deferred);
+            // Resuming a goal that Ascender found makes it the owner's own.
+            if matches!(terms.origin, Origin::Discovery | Origin::Survey) {
+                terms.origin = Origin::Owner;
+            }
+        }
+        Order::Pin(pinned) => terms.pinned = pinned,
+        Order::Prioritize { priority, floor, ceiling } => {
+            (terms.floor, terms.ceiling) = (floor.unwrap_or(terms.floor), ceiling.unwrap_or(terms.ceiling));
+            terms.priority = priority.unwrap_or(terms.priority);
+        }
+        Order::Schedule { clear, deadline, not_before, depends_on, estimate } => {
+            if clear {
+                (terms.deadline, terms.not_before, terms.depends_on, terms.estimate) = Default::default();
+            }
+            (terms.deadline, terms.not_before) = (deadline.or(terms.deadline), not_before.or(terms.not_before));
+            terms.estimate = estimate.or(terms.estimate);
+            terms.depends_on.extend(depends_on);
+            terms.depends_on.sort();
+            terms.depends_on.dedup();
+        }
+    }
+    check(state, id, &terms)?;
+    let revised = (terms != goal.terms).then(|| Event::GoalRevised { goal: id, terms: terms.into() });
+    let fresh_start = (status == Some(GoalStatus::Open)).then_some(Event::GoalSetBack { goal: id, failure: None });
+    // Calling off a goal calls off its steps.
+    let parts = state.parts_of(id).filter(|part| {
+        part.goal.status == GoalStatus::Open && matches!(status, Some(GoalStatus::Cancelled | GoalStatus::Deleted))
+    });
+    let parts = parts.map(|part| Event::GoalMarked { goal: part.goal.id, status: GoalStatus::Cancelled });
+    Ok(revised
+        .into_iter()
+        .chain(fresh_start)
+        .chain(parts)
+        .chain(status.map(|status| Event::GoalMarked { goal: id, status }))
+        .collect())
+}
+
+fn check(state: &State, id: GoalId, terms: &Terms) -> Result<()> {
+    let refuse = |message: String, hint: &str| Err(Fault::new(Code::Usage, message, hint));
+    if terms.floor > terms.ceiling {
+        return refuse(
+            format!("the floor, {}, is above the ceiling, {}", terms.floor, terms.ceiling),
+            "pass both --floor and --ceiling",
+        );
+    }
+    if terms.not_before.zip(terms.deadline).is_some_and(|(start, deadline)| start > deadline) {
+        return refuse("it may not start until after its deadline".into(), "move one of the two");
+    }
+    let (mut pending, mut seen) = (terms.depends_on.clone(), std::collections::BTreeSet::new());
+    while let Some(next) = pending.pop() {
+        if next == id {
+            return refuse(
+                format!("that would make {id} depend on itself"),
+                "leave out the dependency that closes the cycle",
+            );
+        }
+        if seen.insert(next) {
+            pending.extend(&find(state, next)?.terms.depends_on);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,1 @@
+//! Months of the real cores, in seconds.
