@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
 
 use super::ignores::Ignores;
-use super::{File, Kind, Layer};
+use super::{Edits, File, Kind, Layer};
 use crate::git::Listing;
 use crate::sandbox::{TREE, Workspace};
 
@@ -25,6 +25,8 @@ pub struct Base {
     pub listing: Arc<Listing>,
     pub(super) hidden: Arc<Listing>,
     pub(super) ignores: Arc<Ignores>,
+    /// An earlier candidate, for an executor that carries on from it or judges it.
+    pub(super) start: Option<(Arc<Layer>, Arc<Edits>)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -74,8 +76,15 @@ impl Base {
         let Layers { hidden, withheld, delta, checkout, build, dependencies } = &self.layers;
         let secret = [hidden, withheld].map(|layer| sees_hidden.then_some(&**layer));
         let delta = (!self.facts.dirty.is_empty()).then_some(&**delta);
-        let rest = [candidate, delta, Some(checkout), built, Some(build), Some(dependencies)];
+        let start = self.start.as_ref().map(|(layer, _)| &**layer);
+        let rest = [candidate, start, delta, Some(checkout), built, Some(build), Some(dependencies)];
         secret.into_iter().chain(rest).flatten().map(|layer| layer.path.clone()).collect()
+    }
+
+    /// `later` edits, made on this base, as edits to the commit itself.
+    pub fn edits_from_commit(&self, later: Edits) -> Edits {
+        let earlier = self.start.iter().filter(|_| !later.0.is_empty()).flat_map(|(_, edits)| edits.0.clone());
+        Edits(earlier.collect::<Vec<_>>().into_iter().chain(later.0).collect())
     }
 
     pub fn reusable_by(&self, gates: Digest) -> Option<bool> {
@@ -93,6 +102,9 @@ impl Base {
 
     pub(super) fn locate(&self, path: &Path) -> Option<PathBuf> {
         let layer = if self.facts.dirty.contains(path) { &self.layers.delta } else { &self.layers.checkout };
+        let started =
+            self.start.as_ref().filter(|(_, edits)| path.to_str().is_some_and(|name| edits.0.contains_key(name)));
+        let layer = started.map_or(layer, |(layer, _)| layer);
         self.listing.files.contains_key(path).then(|| layer.tree().join(path))
     }
 

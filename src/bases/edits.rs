@@ -58,7 +58,7 @@ impl File {
         Ok(Self { kind, content })
     }
 
-    fn write(&self, path: &Path, modified: Option<SystemTime>) -> io::Result<()> {
+    pub fn write(&self, path: &Path, modified: Option<SystemTime>) -> io::Result<()> {
         make_parent(path)?;
         if self.kind == Kind::Link {
             return symlink(OsStr::from_bytes(&self.content), path);

@@ -105,6 +105,14 @@ impl Edits {
             .iter()
             .map(|(path, file)| describe(path, base.file(Path::new(path)).as_ref(), file.as_ref(), &mut patch));
         let mut files: Vec<_> = stats.collect();
+        let lines = files.iter().map(|file| file.added as i64 - file.removed as i64).sum::<i64>();
+        let new_files = self.written().filter(|(path, _)| base.size(Path::new(path)).is_none()).count();
+        let Limits { growth_lines, growth_files, .. } = *limits;
+        if lines > growth_lines.into() || new_files > growth_files + self.removed().count() {
+            return Ok(Err(format!(
+                "it grows the product by more than {growth_lines} lines or {growth_files} files (limits.growth_lines, limits.growth_files)"
+            )));
+        }
         files.truncate(FILES_LISTED);
         let patch = store.put(patch.as_bytes())?;
         let digest = store.put_durably(to_json(&self).as_bytes())?;

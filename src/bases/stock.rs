@@ -129,6 +129,14 @@ impl Bases {
         Ok(layer)
     }
 
+    /// The base as if `edits` were committed, for an executor. Nothing is ever verified on it.
+    pub fn starting_from(&self, base: &Base, edits: Edits) -> Result<Base> {
+        let mut listing = (*base.listing).clone();
+        edits.removed().for_each(|path| _ = listing.files.remove(path));
+        listing.files.extend(edits.written().map(|(path, _)| (path.into(), String::new())));
+        Ok(Base { listing: listing.into(), start: Some((self.lay(base, &edits)?, edits.into())), ..base.clone() })
+    }
+
     /// What `keep` would take of a layer of output.
     pub fn output(&self, base: &Base, built: Option<&Layer>, keep: Keep) -> Result<Vec<Touched>> {
         Ok(keep.select(base, built.map_or(Ok(Vec::new()), Layer::contents).doing("list a build")?))
@@ -240,7 +248,8 @@ impl Bases {
             stamped: now,
             built: now,
         };
-        let base = Base { facts, layers, listing, hidden, ignores: Arc::new(Ignores::new(&self.repository)) };
+        let base =
+            Base { facts, layers, listing, hidden, ignores: Arc::new(Ignores::new(&self.repository)), start: None };
         self.recipe.setup.as_ref().map_or(Ok(()), |setup| self.set_up(&base, setup)).map(|()| base)
     }
 
@@ -307,7 +316,7 @@ impl Bases {
         let dirty = if flatten { BTreeSet::new() } else { dirty };
         let facts = Facts { commit: commit.clone(), dirty, stamped: stamp, ..old.facts.clone() };
         let escapes = changed.iter().any(|path| escapes_make(path, !listing.files.contains_key(path)));
-        let base = Base { facts, layers, listing, hidden, ignores: Arc::new(old.ignores.afresh()) };
+        let base = Base { facts, layers, listing, hidden, ignores: Arc::new(old.ignores.afresh()), start: None };
         if escapes { self.without_build(&base) } else { Ok(base) }
     }
 
@@ -330,6 +339,6 @@ impl Bases {
         let layers = (facts.key == key).then(|| names.try_map(|name| self.shelf.claim(name)))?.ok()?;
         drop(lock);
         let (listing, hidden) = self.list(&facts.commit).ok()?;
-        Some(Base { facts, layers, listing, hidden, ignores: Arc::new(Ignores::new(&self.repository)) })
+        Some(Base { facts, layers, listing, hidden, ignores: Arc::new(Ignores::new(&self.repository)), start: None })
     }
 }

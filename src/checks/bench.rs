@@ -24,6 +24,8 @@ const NEARLY_FULL: u64 = 64 << 20;
 /// A tree's layers. They go together: output is only as fresh as the times on the sources that it was built from.
 #[derive(Clone)]
 pub struct Built {
+    /// Of the gates and the metric that made the output.
+    pub recipe: Digest,
     base: Arc<Base>,
     candidate: Option<Arc<Layer>>,
     output: Option<Arc<Layer>>,
@@ -56,7 +58,7 @@ impl<'a> Bench<'a> {
             base = Arc::new(checks.bases.without_build(&base)?);
         }
         let candidate = tree.candidate.map(|_| checks.bases.lay(&base, &edits)).transpose()?;
-        Ok(Self { gates, ..Self::on(checks, tree, Built { base, candidate, output: None }) })
+        Ok(Self { gates, ..Self::on(checks, tree, Built { recipe: Digest::default(), base, candidate, output: None }) })
     }
 
     fn on(checks: &'a Checks, tree: &Tree, built: Built) -> Self {
@@ -90,7 +92,7 @@ impl<'a> Bench<'a> {
     }
 
     fn open(&self, sees_hidden: bool) -> Result<Box<dyn Workspace>> {
-        let Built { base, candidate, output } = &self.built;
+        let Built { base, candidate, output, .. } = &self.built;
         self.checks.runner.sandbox().workspace(&base.stack(sees_hidden, candidate.as_deref(), output.as_deref()))
     }
 
@@ -132,8 +134,9 @@ impl<'a> Bench<'a> {
 
     /// Everything that comes before the first measurement.
     fn build(&mut self, metric: &Metric, seed: u32) -> Result<Result<(), Miss>> {
+        self.built.recipe = Digest::of_json(&(&self.gates, metric));
         if self.ungated
-            && let Some(built) = self.checks.built(&self.tree)
+            && let Some(built) = self.checks.built(&self.tree, self.built.recipe)
         {
             (self.built, self.ready) = (built, true);
             return Ok(Ok(()));
@@ -183,7 +186,11 @@ impl<'a> Bench<'a> {
 
     /// The scorer runs on the parent's tree, where none of the candidate's code is.
     fn score(&self, score: &CommandLine, metric: &Metric, seed: u32, run: &Ran) -> Result<Result<f64, Miss>> {
-        let known = self.built.candidate.as_ref().and_then(|_| self.checks.built(&self.tree.at(&self.tree.commit)));
+        let known = self
+            .built
+            .candidate
+            .as_ref()
+            .and_then(|_| self.checks.built(&self.tree.at(&self.tree.commit), self.built.recipe));
         let Built { base, output, .. } = known.as_ref().unwrap_or(&self.built);
         let output = output.as_deref().filter(|_| known.is_some() || self.tree.candidate.is_none());
         let mut workspace = self.checks.runner.sandbox().workspace(&base.stack(true, None, output))?;
@@ -223,7 +230,7 @@ impl ports::Bench for Bench<'_> {
         let output =
             if end != GateEnd::Passed && tests.is_some() { without_passes(&ran.output()) } else { ran.output() };
         self.gated.push((gate.clone(), end.clone()));
-        Ok(GateResult { end, tests, output })
+        Ok(GateResult { end, tests, build_errors: output.lines().filter(|line| is_build_error(line)).count(), output })
     }
 
     fn measure(&mut self, metric: &Metric, seed: u32) -> Result<Result<f64, Miss>> {
@@ -288,8 +295,11 @@ impl ports::Bench for Bench<'_> {
             return self.adopt(self.with_build(&base, keep)?).map(|()| None);
         }
         let warm = self.with_build(&base, Keep::BuildOutput)?;
-        let mut again =
-            Self::on(self.checks, &self.tree, Built { base: Arc::new(warm.clone()), candidate: None, output: None });
+        let mut again = Self::on(
+            self.checks,
+            &self.tree,
+            Built { recipe: Digest::default(), base: Arc::new(warm.clone()), candidate: None, output: None },
+        );
         let results = gated.iter().map(|(gate, _)| again.gate(gate)).collect::<Result<Vec<_>>>()?;
         let reusable = gated.iter().zip(&results).all(|((_, cold), warm)| *cold != GateEnd::Passed || warm.passed());
         let kept = if reusable { warm } else { self.with_build(&bases.without_build(&base)?, Keep::Caches)? };
@@ -305,6 +315,21 @@ fn without_passes(output: &str) -> String {
             || line.contains(" PASSED ")
     };
     output.lines().filter(|line| !is_pass(line.trim())).flat_map(|line| [line, "\n"]).collect()
+}
+
+fn is_build_error(line: &str) -> bool {
+    const SIGNS: [&str; 9] = [
+        "error[E",
+        ": error:",
+        "error TS",
+        "SyntaxError",
+        "IndentationError",
+        "ImportError",
+        "Syntax error",
+        "[build failed]",
+        "could not compile",
+    ];
+    SIGNS.iter().any(|sign| line.contains(sign))
 }
 
 /// A value counts only from a command that then exits 0.

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 
-use ascender_actors::model::{Code, CommandLine, CommitId, Fault, Gate, Result, Scope, Tree};
+use ascender_actors::model::{Code, CommandLine, CommitId, Digest, Fault, Gate, Result, Scope, Tree};
 use ascender_actors::ports;
 use parking_lot::Mutex;
 
@@ -36,7 +36,8 @@ pub struct Checks {
     runner: Arc<Runner>,
     store: Arc<Store>,
     protection: Protection,
-    guards: Mutex<Option<(CommitId, Arc<Guards>)>>,
+    /// The last two: the verifier's, and an executor's.
+    guards: Mutex<VecDeque<(Digest, Arc<Guards>)>>,
     /// Trees that are ready to be measured.
     builds: Mutex<VecDeque<(Tree, Built)>>,
 }
@@ -52,16 +53,19 @@ impl Checks {
         Self { repository, bases, runner, store, protection, guards: Mutex::default(), builds: Mutex::default() }
     }
 
-    pub fn guards(&self, commit: &CommitId, base: &Base) -> Result<Arc<Guards>> {
-        let mut cached = self.guards.lock();
-        if let Some((_, guards)) = cached.as_ref().filter(|(known, _)| known == commit) {
+    /// `own` are the verdict commands of the goal's own.
+    pub fn guards(&self, commit: &CommitId, base: &Base, own: &[CommandLine]) -> Result<Arc<Guards>> {
+        let (key, mut cached) = (Digest::of_json(&(commit, own)), self.guards.lock());
+        if let Some((_, guards)) = cached.iter().find(|(known, _)| *known == key) {
             return Ok(guards.clone());
         }
         let Protection { scope, verdicts } = &self.protection;
-        let guards = Guards::new(scope, &verdicts.iter().collect::<Vec<_>>(), &|path| base.text(path));
+        let guards = Guards::new(scope, &verdicts.iter().chain(own).collect::<Vec<_>>(), &|path| base.text(path));
         let guards =
-            guards.map_err(|why| Fault::new(Code::InvalidSettings, why, "correct [scope] in ascender.toml"))?;
-        Ok(cached.insert((commit.clone(), Arc::new(guards))).1.clone())
+            Arc::new(guards.map_err(|why| Fault::new(Code::InvalidSettings, why, "correct [scope] in ascender.toml"))?);
+        cached.truncate(1);
+        cached.push_front((key, guards.clone()));
+        Ok(guards)
     }
 
     /// The same as the port's, for a person's own use.
@@ -69,8 +73,12 @@ impl Checks {
         Bench::new(self, tree, Vec::new())
     }
 
-    fn built(&self, tree: &Tree) -> Option<Built> {
-        self.builds.lock().iter().find(|(known, _)| known == tree).map(|(_, built)| built.clone())
+    fn built(&self, tree: &Tree, recipe: Digest) -> Option<Built> {
+        self.builds
+            .lock()
+            .iter()
+            .find(|(known, built)| known == tree && built.recipe == recipe)
+            .map(|(_, built)| built.clone())
     }
 
     fn remember(&self, tree: &Tree, built: Built) {
@@ -86,8 +94,11 @@ impl Checks {
 }
 
 impl ports::Checks for Checks {
-    fn guard(&self, tree: &Tree) -> Result<Option<String>> {
+    fn guard(&self, tree: &Tree, verdicts: &[CommandLine], locked: &[String]) -> Result<Option<String>> {
         let (base, edits) = (self.bases.get(tree)?, Edits::load(&self.store, tree.candidate)?);
+        if let Some(path) = locked.iter().find(|path| edits.0.contains_key(path.trim_start_matches("./"))) {
+            return Ok(Some(format!("it changes {path}, an interface that an earlier step has settled")));
+        }
         let befores: Vec<_> = edits.0.keys().map(|path| base.file(Path::new(path))).collect();
         let changes = edits.0.iter().zip(&befores).map(|((path, after), before)| FileChange {
             path,
@@ -95,7 +106,7 @@ impl ports::Checks for Checks {
             after: after.as_ref().map(|file| &file.content[..]),
             link: after.as_ref().is_some_and(|file| file.kind == Kind::Link),
         });
-        Ok(self.guards(&tree.commit, &base)?.inspect(&changes.collect::<Vec<_>>()).err())
+        Ok(self.guards(&tree.commit, &base, verdicts)?.inspect(&changes.collect::<Vec<_>>()).err())
     }
 
     fn bench(&self, tree: &Tree, gates: Vec<Gate>) -> Result<Box<dyn ports::Bench + '_>> {

@@ -44,13 +44,18 @@ struct Cli {
 }
 
 #[derive(Serialize)]
-struct Envelope<'a> {
+struct Envelope<'a, T> {
     ok: bool,
     schema: u32,
     #[serde(flatten)]
-    reply: Option<&'a Reply>,
+    reply: Option<&'a T>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a Fault>,
+}
+
+/// One line of a command that writes JSON Lines.
+fn json_line(record: &impl Serialize) -> String {
+    ascender_actors::model::to_json(&Envelope { ok: true, schema: SCHEMA, reply: Some(record), error: None })
 }
 
 pub fn main() -> ExitCode {

@@ -1,7 +1,7 @@
 //! A job's events, in words.
 
 use ascender_actors::model::text::{counted, headline};
-use ascender_actors::model::{Baseline, Event, Fate, Phase, Pursuit, RunId, State, Variation};
+use ascender_actors::model::{Baseline, Event, Fate, GoalId, Origin, Phase, Pursuit, RunId, State, Variation};
 
 /// A line worth keeping on the screen.
 pub fn happened(event: &Event, state: &State) -> Option<String> {
@@ -34,13 +34,33 @@ fn in_job(event: &Event, pursuit @ Pursuit { goal, job, .. }: &Pursuit) -> Optio
                 .map(|it| format!("Starting from your uncommitted work, as the snapshot {}", it.short()));
             let fates = replay.fates.iter().filter_map(|(change, fate)| match fate {
                 Fate::Conflict(why) => Some(format!("{change} is set aside: {why}")),
-                Fate::Carried(_) | Fate::Applied | Fate::Merged => None,
+                Fate::Carried(_) | Fate::Applied | Fate::Merged | Fate::Reverted => None,
             });
             Some(snapshot.into_iter().chain(fates).collect::<Vec<_>>().join("\n")).filter(|lines| !lines.is_empty())?
         }
         Event::ChangeBlamed { change, reason } => format!("{change} is set aside: {reason}"),
-        Event::ParentChecked { baseline } if job.changes.is_empty() => parent(baseline, pursuit)?,
-        Event::GenerationOpened { .. } => round(pursuit),
+        Event::GoalPlanned { gate } => {
+            gate.as_ref().map(|gate| format!("An executor wrote a gate: {}", headline(&gate.run.to_string(), 160)))?
+        }
+        Event::GateDiscarded { why } => format!("That gate is discarded: {why}"),
+        Event::TurnsCriticised { critique } if !critique.is_empty() => {
+            format!("A critic says: {}", headline(critique, 200))
+        }
+        Event::GoalOpened { goal, spec, terms, .. } if terms.origin != Origin::Owner => {
+            format!("New goal {goal}: {}", headline(&spec.text, 100))
+        }
+        Event::ParentChecked { baseline } if job.changes.is_empty() && goal.id != GoalId::SURVEY => {
+            parent(baseline, pursuit)?
+        }
+        Event::GenerationOpened { tactic, .. } => {
+            let ways = [
+                (tactic.repairs, ", to repair the build"),
+                (tactic.start.is_some() && !tactic.repairs, ", from the nearest so far"),
+                (tactic.size > job.charter.effort.candidates, ", wider"),
+                (tactic.outdo.is_some(), ", with a stronger executor if there is one"),
+            ];
+            ways.into_iter().filter(|(used, _)| *used).fold(round(pursuit), |line, (_, way)| line + way)
+        }
         Event::RunClosed { run, verdict } => run_line(run, &verdict.status, &verdict.reason),
         Event::ChangeMade { change } => run_line(&change.run, &"accepted", &change.grounds()),
         _ => return None,
@@ -52,8 +72,7 @@ pub fn happening(state: &State) -> Option<String> {
     let open = state.spend.under_way().values().map(|call| call.charge);
     let spent = open.chain(state.pursuit().and_then(|pursuit| pursuit.job.charge)).reduce(|sum, charge| sum + charge);
     let spent = spent.filter(|charge| charge.tokens.amount > 0).map(|charge| format!("; {charge}")).unwrap_or_default();
-    let asking =
-        state.questions.values().any(|question| question.answer.is_none()).then(|| "waiting for an answer".to_owned());
+    let asking = state.is_asking().then(|| "waiting for an answer".to_owned());
     Some(asking.or_else(|| job_activity(state))? + &spent)
 }
 
@@ -78,7 +97,7 @@ fn job_activity(state: &State) -> Option<String> {
 
 fn round(Pursuit { goal, job, .. }: &Pursuit) -> String {
     let word = if goal.spec.metric.is_some() { "Generation" } else { "Turn" };
-    format!("{word} {} of {}", job.generations + 1, job.effort.generations)
+    format!("{word} {} of {}", job.generations + 1, job.charter.effort.generations)
 }
 
 fn parent(baseline: &Baseline, pursuit: &Pursuit) -> Option<String> {

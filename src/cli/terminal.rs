@@ -3,12 +3,13 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use ascender_actors::model::text::printable;
-use ascender_actors::model::{Errand, Event, State};
+use ascender_actors::model::{Cycle, Errand, Event, State};
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 
@@ -22,9 +23,14 @@ pub struct Terminal {
     me: Weak<Self>,
     /// While there is work to show.
     live: Mutex<Option<Live>>,
+    verbose: AtomicBool,
+    quiet: AtomicBool,
+    /// The last cycle, to tell whether the next says anything new.
+    last_cycle: Mutex<Option<Cycle>>,
 }
 
 struct Live {
+    since: Instant,
     activity: String,
     /// The latest of each call under way.
     actions: BTreeMap<Errand, String>,
@@ -48,7 +54,14 @@ impl Live {
 
 impl Terminal {
     pub fn new(json: bool) -> Arc<Self> {
-        Arc::new_cyclic(|me| Self { json, me: me.clone(), live: Mutex::default() })
+        Arc::new_cyclic(|me| Self {
+            json,
+            me: me.clone(),
+            live: Mutex::default(),
+            verbose: false.into(),
+            quiet: false.into(),
+            last_cycle: Mutex::default(),
+        })
     }
 
     pub fn finish(&self) {
@@ -58,6 +71,9 @@ impl Terminal {
     }
 
     fn say(&self, text: &str) {
+        if self.quiet.load(Ordering::Relaxed) {
+            return;
+        }
         let say = || _ = io::stderr().write_all(format!("{}\n", printable(text)).as_bytes());
         self.live
             .lock()
@@ -67,7 +83,7 @@ impl Terminal {
     }
 
     fn go_live(&self) -> Live {
-        let spinner = io::stderr().is_terminal().then(|| {
+        let spinner = (io::stderr().is_terminal() && !self.quiet.load(Ordering::Relaxed)).then(|| {
             let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}");
             let spinner =
                 ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
@@ -78,7 +94,7 @@ impl Terminal {
         let beat = move || {
             thread::sleep(HEARTBEAT);
             let me = me.upgrade()?;
-            let line = me.live.lock().as_ref()?.line();
+            let line = me.live.lock().as_ref().filter(|live| live.since == since)?.line();
             me.say(&format!(
                 "  [{}] {line}",
                 humantime::format_duration(Duration::from_secs(since.elapsed().as_secs()))
@@ -88,7 +104,7 @@ impl Terminal {
         if spinner.is_none() {
             thread::spawn(move || while beat().is_some() {});
         }
-        Live { activity: String::new(), actions: BTreeMap::new(), spinner }
+        Live { since, activity: String::new(), actions: BTreeMap::new(), spinner }
     }
 }
 
@@ -119,11 +135,28 @@ impl Console for Terminal {
         }
     }
 
+    fn cycle(&self, cycle: &Cycle) {
+        if self.json {
+            _ = writeln!(io::stdout(), "{}", super::json_line(cycle));
+        }
+        let last = self.last_cycle.lock().replace(cycle.clone());
+        let is_news = cycle.outcome.is_some()
+            || last.is_none_or(|last| Cycle { number: cycle.number, at: cycle.at, ..last } != *cycle);
+        if is_news || self.verbose.load(Ordering::Relaxed) {
+            self.say(&super::text::cycle(cycle));
+        }
+    }
+
+    fn set_verbosity(&self, verbose: bool, quiet: bool) {
+        self.verbose.store(verbose, Ordering::Relaxed);
+        self.quiet.store(quiet, Ordering::Relaxed);
+    }
+
     fn confirm(&self, details: &str, question: &str) -> bool {
         if !io::stdin().is_terminal() {
             return false;
         }
-        self.say(details);
+        _ = writeln!(io::stderr(), "{}", printable(details));
         _ = write!(io::stderr(), "{question} [y/N] ");
         let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
         matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")

@@ -65,6 +65,8 @@ struct Task<'a> {
     executors: &'a Executors,
     executor: &'a Executor,
     call: &'a Call,
+    parent: Arc<Base>,
+    /// What the executor sees: the parent, or an earlier candidate on it.
     base: Arc<Base>,
     tab: Arc<Tab>,
 }
@@ -108,13 +110,13 @@ impl ports::Executors for Executors {
             self.gatekeeping.clone(),
             Box::new(move |action| narrator(errand, action)),
         )?;
-        let task = Task {
-            executors: self,
-            executor: &executor,
-            call,
-            base: self.bases.get(&call.parent)?,
-            tab: Arc::new(tab),
-        };
+        let parent = self.bases.get(&call.parent)?;
+        let start = call
+            .parent
+            .candidate
+            .map(|_| self.bases.starting_from(&parent, Edits::load(&self.store, call.parent.candidate)?));
+        let base = start.transpose()?.map_or(parent.clone(), Arc::new);
+        let task = Task { executors: self, executor: &executor, call, parent, base, tab: Arc::new(tab) };
         let work = match (executor.adapter, Account::of(&executor)) {
             (_, Err(fault)) => Ok(Work::unfit(fault)),
             (Adapter::Tune, _) => task.tune(),
@@ -149,7 +151,7 @@ impl Task<'_> {
     /// With the parent's notes for agents. They come as text in the prompt, so its hooks and agent settings need not.
     fn prompt(&self) -> String {
         let mut notes: Vec<_> =
-            ["AGENTS.md", "CLAUDE.md"].into_iter().filter_map(|name| Some((name, self.base.text(name)?))).collect();
+            ["AGENTS.md", "CLAUDE.md"].into_iter().filter_map(|name| Some((name, self.parent.text(name)?))).collect();
         notes.dedup_by(|a, b| a.1 == b.1);
         let section = |(name, text): &(&str, Vec<u8>)| {
             format!("\n# The repository's {name}\n\n{}\n", excerpt(&String::from_utf8_lossy(text), NOTES))
@@ -211,7 +213,7 @@ impl Task<'_> {
             work.edits.written().find(|(path, file)| tainted(path) || tainted(&String::from_utf8_lossy(&file.content)));
         let frozen = match leak.map(|(path, _)| format!("it writes a known secret into {path}")) {
             Some(why) => Err(why),
-            None => work.edits.into_candidate(&self.base, store, limits)?,
+            None => self.base.edits_from_commit(work.edits).into_candidate(&self.parent, store, limits)?,
         };
         let (candidate, trouble) = match frozen {
             Ok(None) => (None, work.trouble),

@@ -24,7 +24,7 @@ struct Plan {
 
 impl Task<'_> {
     pub(super) fn tune(&self) -> Result<Work> {
-        let Self { call, base, .. } = self;
+        let Self { call, parent: base, .. } = self;
         let mut memo = self.executors.shared.tuner.0.lock();
         let known = memo.take().filter(|plan| plan.commit == call.parent.commit);
         let space = match known.as_ref().map_or_else(|| self.scan(), |plan| Ok(Ok(plan.space.clone())))? {
@@ -45,7 +45,7 @@ impl Task<'_> {
     }
 
     fn scan(&self) -> Result<Result<Arc<Space>, Fault>> {
-        let visible = |path: PathBuf| Some((path.to_str()?.into(), self.base.text(&path)?));
+        let visible = |path: PathBuf| Some((path.to_str()?.into(), self.parent.text(&path)?));
         let files = self
             .executors
             .repository

@@ -4,13 +4,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ascender_actors::model::text::some_of;
-use ascender_actors::model::{Branch, Change, Code, CommitId, Digest, Fate, Footing, Line, Look, Replay, Result, Tree};
-use ascender_actors::ports;
+use ascender_actors::model::{
+    Branch, Change, Code, CommitId, Digest, Fate, Footing, Line, Look, Mark, Replay, Result, Tree,
+};
+use ascender_actors::ports::{self, Sight};
+use parking_lot::Mutex;
 
 use super::commit::Index;
-use super::{Repository, line_of, paths};
+use super::{Checkout, Repository, line_of};
 use crate::bases::Edits;
 use crate::checks::guards::{Globs, is_secret_file};
+use crate::executors::MARKER;
 use crate::ledger::Store;
 use crate::settings;
 
@@ -24,6 +28,9 @@ pub struct UserRepository {
     pub hidden: Globs,
     /// An untracked file beyond this is data, which does not belong in the user's object store.
     pub largest_file: u64,
+    pub checkout: Checkout,
+    /// The last glance, since searching a commit for markers is not cheap.
+    pub sight: Mutex<Option<Sight>>,
 }
 
 enum Picked {
@@ -58,15 +65,9 @@ impl UserRepository {
             return Ok(if tree == self.repository.tree_of(onto)? { Picked::Empty } else { Picked::Tree(tree) });
         }
         // A patch also fails where it is in already: its deletions find nothing to delete.
-        let (ours, theirs) = (self.differing(from, &to.0)?, self.differing(&onto.0, &to.0)?);
+        let (ours, theirs) = (self.repository.differing(from, &to.0)?, self.repository.differing(&onto.0, &to.0)?);
         let clashing: Vec<_> = ours.into_iter().filter(|path| theirs.contains(path)).collect();
         Ok(if clashing.is_empty() { Picked::Empty } else { Picked::Conflict(clashing) })
-    }
-
-    fn differing(&self, from: &str, to: &str) -> Result<Vec<String>> {
-        let names =
-            self.repository.git(["diff-tree", "-r", "-z", "--name-only", "--no-renames", from, to, "--"]).run()?;
-        Ok(paths(&names, 0).map(|path| path.to_string_lossy().into()).collect())
     }
 
     /// How many of `changes`, from the first, `commit` holds: by a merge, or squashed into one. Changes that rewrite
@@ -74,9 +75,9 @@ impl UserRepository {
     fn held_by(&self, changes: &[Change], commit: &CommitId) -> Result<usize> {
         let Some(first) = changes.first().map(|change| format!("{}^", change.commit)) else { return Ok(0) };
         // The usual case, and a quick one: the user's new work is elsewhere.
-        let theirs = self.differing(&first, &commit.0)?;
+        let theirs = self.repository.differing(&first, &commit.0)?;
         for (index, change) in changes.iter().enumerate().rev() {
-            let touched = self.differing(&first, &change.commit.0)?.iter().any(|path| theirs.contains(path));
+            let touched = self.repository.differing(&first, &change.commit.0)?.iter().any(|path| theirs.contains(path));
             if self.repository.is_ancestor(&change.commit, commit)?
                 || (touched && matches!(self.pick(&first, &change.commit, commit)?, Picked::Empty))
             {
@@ -110,10 +111,27 @@ impl UserRepository {
 }
 
 impl ports::Repository for UserRepository {
+    fn glance(&self, branch: &Branch) -> Result<Sight> {
+        self.checkout.recover()?;
+        let (head, mut last) = (self.repository.tip_of(branch)?, self.sight.lock());
+        let known = last.take().filter(|last| last.head == head);
+        let sight = known.unwrap_or_else(|| Sight {
+            tunable: head.is_some() && self.repository.mentions(head.as_ref(), MARKER),
+            head,
+        });
+        Ok(last.insert(sight).clone())
+    }
+
+    fn promote(&self, branch: &Branch, changes: &[Change]) -> Result<Vec<(Change, Mark)>> {
+        if self.repository.current_branch()? == *branch { self.checkout.apply(changes) } else { Ok(Vec::new()) }
+    }
+
     fn observe(&self, branch: &Branch, look: Look, known: Option<&Footing>) -> Result<Footing> {
         match (self.repository.tip_of(branch)?, known) {
-            (Some(head), Some(known)) if look == Look::Commits && head == known.head => Ok(known.clone()),
-            (Some(head), _) if self.repository.current_branch()? != *branch => Ok(Footing { head, snapshot: None }),
+            (Some(head), Some(known)) if look != Look::Checkout && head == known.head => Ok(known.clone()),
+            (Some(head), _) if look == Look::Head || self.repository.current_branch()? != *branch => {
+                Ok(Footing { head, snapshot: None })
+            }
             // The branch was deleted. The changes stay where they were made.
             (None, Some(known)) => Ok(known.clone()),
             _ => self.checkout(),
@@ -163,8 +181,9 @@ impl ports::Repository for UserRepository {
             self.keep(&format!("old/{old}"), old)?;
         }
         self.keep("pending", &tip)?;
-        let same_tree =
-            old.map_or(Ok(false), |old| self.differing(&old.0, &tip.0).map(|files| files.is_empty())).unwrap_or(false);
+        let same_tree = old
+            .map_or(Ok(false), |old| self.repository.differing(&old.0, &tip.0).map(|files| files.is_empty()))
+            .unwrap_or(false);
         Ok(Replay { footing, tip, same_tree, fates })
     }
 

@@ -1,5 +1,6 @@
 //! The user's repository, through git's own plumbing. Their checkout, index, hooks and config are never written.
 
+mod checkout;
 mod commit;
 mod export;
 mod line;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use ascender_actors::model::{Branch, Code, CommitId, Fault, Result};
 
+pub use checkout::Checkout;
 pub use export::Listing;
 pub use line::{ACCEPTED, UserRepository};
 pub use private::{create_private_repository, update_private_repository};
@@ -103,10 +105,23 @@ impl Repository {
         Ok(found.lines().filter_map(|line| line.strip_suffix(" missing")).map(Into::into).collect())
     }
 
-    /// Whether a file in the checkout, other than prose, holds `text`.
-    pub fn checkout_mentions(&self, text: &str) -> bool {
-        let grep = ["grep", "-qIF", "--untracked", "--no-recurse-submodules", "-e", text, "--", ":!*.md", ":!*.rst"];
-        matches!(self.git(grep).attempt(), Ok(Ok(_)))
+    /// Whether a file of the commit, or else of the checkout, holds `text`. Prose does not count.
+    pub fn mentions(&self, commit: Option<&CommitId>, text: &str) -> bool {
+        let (before, after) = commit.map_or((Some("--untracked"), None), |commit| (None, Some(commit.0.as_str())));
+        let grep = self.git(["grep", "-qIF", "--no-recurse-submodules"]).args(before).args(["-e", text]).args(after);
+        matches!(grep.args(["--", ":!*.md", ":!*.rst"]).attempt(), Ok(Ok(_)))
+    }
+
+    fn differing(&self, from: &str, to: &str) -> Result<Vec<String>> {
+        let names = self.git(["diff-tree", "-r", "-z", "--name-only", "--no-renames", from, to, "--"]).run()?;
+        Ok(paths(&names, 0).map(|path| path.to_string_lossy().into()).collect())
+    }
+
+    /// Whether two commits change any of the same files.
+    pub fn share_files(&self, one: &CommitId, other: &CommitId) -> Result<bool> {
+        let (one, other) =
+            (self.differing(&format!("{one}^"), &one.0)?, self.differing(&format!("{other}^"), &other.0)?);
+        Ok(one.iter().any(|path| other.contains(path)))
     }
 
     /// The text files of `commit` that hold `text`.

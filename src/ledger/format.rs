@@ -25,6 +25,7 @@ pub const FIRST: Format = Format {
         CREATE TABLE checkpoint (id INTEGER PRIMARY KEY, seq INTEGER NOT NULL, hash BLOB NOT NULL, body TEXT NOT NULL, tag BLOB NOT NULL);
         CREATE TABLE goals (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
         CREATE TABLE runs (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+        CREATE TABLE contexts (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
         CREATE TABLE changes (id INTEGER PRIMARY KEY, body TEXT NOT NULL);",
     upgrade_event: |_| {},
 };

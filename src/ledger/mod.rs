@@ -12,7 +12,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ascender_actors::model::{Code, Fault, Result, State};
+use ascender_actors::model::{Code, Event, Fault, Result, State};
 use rusqlite::{Connection, ErrorCode, ffi};
 
 pub use artifacts::Store;
@@ -60,6 +60,11 @@ impl Ledger {
         self.load().map(|(state, _)| state)
     }
 
+    /// For watching another process's work.
+    pub fn follow(&self) -> Result<Follower<'_>> {
+        self.load().map(|(state, last)| Follower { ledger: self, state, last })
+    }
+
     fn load(&self) -> Result<(State, Link)> {
         self.consistently(|| {
             let (mut state, from) = self.checkpoint()?.unwrap_or_default();
@@ -78,6 +83,24 @@ impl Ledger {
         let _snapshot = self.db.unchecked_transaction().in_ledger()?;
         self.check_reaches(head)?;
         read()
+    }
+}
+
+pub struct Follower<'a> {
+    ledger: &'a Ledger,
+    state: State,
+    last: Link,
+}
+
+impl Follower<'_> {
+    /// Gives each new event, with the state just after it.
+    pub fn catch_up(&mut self, mut visit: impl FnMut(&Event, &State)) -> Result<()> {
+        self.last = self.ledger.replay(self.last, |entry, _| {
+            self.state.apply(entry.at, &entry.event, &mut |_| {});
+            visit(&entry.event, &self.state);
+            Ok(())
+        })?;
+        Ok(())
     }
 }
 

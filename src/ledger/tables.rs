@@ -1,6 +1,6 @@
 //! Tables for queries. They are written with the events and can be rebuilt from them; no decision reads them.
 
-use ascender_actors::model::{Change, Event, Goal, Result, Row, Run, State, Time, to_json};
+use ascender_actors::model::{Change, Context, Event, Goal, Result, Row, Run, State, Time, to_json};
 use rusqlite::OptionalExtension;
 use serde::de::DeserializeOwned;
 
@@ -22,7 +22,11 @@ impl Table for Change {
     const NAME: &'static str = "changes";
 }
 
-pub const TABLES: [&str; 3] = [Goal::NAME, Run::NAME, Change::NAME];
+impl Table for Context {
+    const NAME: &'static str = "contexts";
+}
+
+pub const TABLES: [&str; 4] = [Goal::NAME, Run::NAME, Change::NAME, Context::NAME];
 
 /// A row's table, id and body.
 pub fn stored(row: Row) -> (&'static str, u32, String) {
@@ -30,6 +34,7 @@ pub fn stored(row: Row) -> (&'static str, u32, String) {
         Row::Goal(goal) => (Goal::NAME, goal.id.0, to_json(goal)),
         Row::Run(run) => (Run::NAME, run.id.0, to_json(run)),
         Row::Change(change) => (Change::NAME, change.id.0, to_json(change)),
+        Row::Context(context) => (Context::NAME, context.id.0, to_json(context)),
     }
 }
 

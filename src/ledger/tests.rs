@@ -14,6 +14,7 @@ fn ledger_of(goals: u32) -> TempDir {
     let events = (1..=goals).map(|id| Event::GoalOpened {
         goal: GoalId(id),
         spec: Box::new(GoalSpec { text: format!("goal {id}"), gates: Vec::new(), metric: None }),
+        terms: Box::default(),
         branch: Branch("main".into()),
         salt: u64::MAX,
     });
@@ -40,7 +41,7 @@ fn every_kind_of_tampering_is_named() {
         ("DELETE FROM events WHERE seq > 3; DELETE FROM checkpoint", "tail is cut off"),
         ("INSERT INTO events SELECT 6, body, hash, tag FROM events WHERE seq = 5", "event 6 was altered"),
         ("UPDATE checkpoint SET body = replace(body, 'goal 1', 'goal 9')", "checkpoint was altered"),
-        ("UPDATE goals SET body = replace(body, 'open', 'met') WHERE id = 4", "row 4 of its table `goals`"),
+        ("UPDATE goals SET body = replace(body, '\"open\"', '\"met\"') WHERE id = 4", "row 4 of its table `goals`"),
         ("DELETE FROM goals WHERE id = 2", "row 2 of its table `goals`"),
         ("DROP TABLE events", "no such table"),
     ] {

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 
-use ascender_actors::model::{Code, Doing, Fault, Input, Result, State};
+use ascender_actors::model::{Code, Doing, Fault, Input, Recorded, Result, State};
 use ascender_actors::ports::Inbox as _;
 use similar::TextDiff;
 
@@ -12,10 +12,11 @@ use super::inbox::Inbox;
 use super::reply::{Accepted, SettingsState};
 use crate::settings::{FILE, Settings, Source, detect, template};
 
-/// The three texts that bear on the settings.
+/// Everything that bears on the settings.
 pub struct Versions {
-    user: Option<Source>,
-    accepted: Option<String>,
+    pub user: Option<Source>,
+    pub accepted: Option<String>,
+    pub recorded: Vec<Recorded>,
     /// An error here matters only to someone who wants this version.
     on_disk: Result<Option<String>>,
 }
@@ -31,7 +32,13 @@ impl Versions {
         }
     }
 
+    /// But for the executors, which are a [`Lineup`](super::lineup::Lineup)'s business.
     pub fn in_force(&self) -> Result<Settings> {
+        let files = self.files()?;
+        Ok(Settings { executor: files.executor.clone(), ..files.with_recorded(&self.recorded, Vec::new)? })
+    }
+
+    pub fn files(&self) -> Result<Settings> {
         Settings::layered(self.user.iter().chain(&self.accepted.as_ref().map(Source::product)))
     }
 
@@ -48,21 +55,23 @@ impl Versions {
 }
 
 impl Node {
-    /// An input counts from the moment that it was acknowledged, even if no owner has taken it yet.
-    pub(super) fn waiting_inputs(&self, state: &State) -> Result<Vec<Input>> {
-        let files = Inbox::of(&self.folder).list()?.into_iter().filter_map(|(_, input)| input.ok());
-        Ok(state.inputs.values().cloned().chain(files).collect())
-    }
-
     pub(super) fn versions(&self, state: &State) -> Result<Versions> {
         let user = Source::user()?;
-        let limit = Settings::layered(&user)?.limits.settings_file;
-        let queued = self.waiting_inputs(state)?.into_iter().filter_map(|input| match input {
-            Input::AcceptSettings { text } => Some(text),
-            _ => None,
-        });
-        let accepted = { queued }.next_back().or_else(|| state.settings.clone());
-        Ok(Versions { user, accepted, on_disk: Source::read(&self.repository.root.join(FILE), limit) })
+        let on_disk = Source::read(&self.repository.root.join(FILE), Settings::layered(&user)?.limits.settings_file);
+        let mut versions =
+            Versions { user, accepted: state.settings.clone(), recorded: state.recorded.clone(), on_disk };
+        // An input counts from the moment that it was acknowledged, even if no owner has taken it yet.
+        let files = Inbox::of(&self.folder).list()?.into_iter().filter_map(|(_, input)| input.ok());
+        for input in state.inputs.values().cloned().chain(files) {
+            match input {
+                Input::AcceptSettings { text } => versions.accepted = Some(text),
+                Input::Record { settings } => {
+                    settings.into_iter().for_each(|setting| setting.add_to(&mut versions.recorded))
+                }
+                _ => {}
+            }
+        }
+        Ok(versions)
     }
 
     /// The settings for a command that runs something.
@@ -74,7 +83,7 @@ impl Node {
             };
             match versions.proposed() {
                 Ok(text) if ask(&text) => {
-                    self.submit(&[Input::AcceptSettings { text: text.clone() }])?;
+                    self.submit(&Input::AcceptSettings { text: text.clone() })?;
                     versions.accepted = Some(text);
                 }
                 // Going on without it would ignore what it hides and protects.
@@ -121,17 +130,13 @@ impl Node {
             written.doing(format_args!("write {FILE}"))?;
         }
         let branch = self.repository.base_branch(state.base.as_ref())?;
-        let accepted = self.accept(&state, Some(Input::ChooseBase { branch }))?;
-        let state = self.state()?;
-        Ok(Accepted { created, executors: self.billing(&self.versions(&state)?.in_force()?, &state)?, ..accepted })
+        let accepted = self.accept_settings()?;
+        self.submit(&Input::ChooseBase { branch })?;
+        Ok(Accepted { created, executors: self.billing(&self.state()?)?, ..accepted })
     }
 
     pub(super) fn accept_settings(&self) -> Result<Accepted> {
-        self.accept(&self.state()?, None)
-    }
-
-    fn accept(&self, state: &State, also: Option<Input>) -> Result<Accepted> {
-        let versions = self.versions(state)?;
+        let versions = self.versions(&self.state()?)?;
         if versions.state() == SettingsState::Absent {
             return Err(Fault::new(
                 Code::NotFound,
@@ -139,15 +144,14 @@ impl Node {
                 "run `ascender init` to write one",
             ));
         }
-        let text = versions.proposed()?;
-        let inputs: Vec<_> = [Input::AcceptSettings { text: text.clone() }].into_iter().chain(also).collect();
-        let queued = !self.submit(&inputs)?;
+        let (text, file) = (versions.proposed()?, self.repository.root.join(FILE));
+        self.submit(&Input::AcceptSettings { text: text.clone() })?;
         Ok(Accepted {
-            file: self.repository.root.join(FILE),
+            file,
             created: false,
             diff: versions.diff(&text),
             text,
-            queued,
+            owner_running: self.owner_is_running()?,
             executors: Vec::new(),
         })
     }

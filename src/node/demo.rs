@@ -87,7 +87,7 @@ impl Node {
             score: Some(CommandLine::Shell(score.into())),
             ..Metric::new("hit_rate", CommandLine::Shell("true".into()), Direction::Max, Measure::Output)
         };
-        let machinery = self.machinery(&self.settings(&state)?, &[], None)?;
+        let machinery = self.machinery(&self.settings(&state)?)?;
         let seeds = [(); HELD_OUT_SEEDS].map(|()| (SystemClock.random() >> 33) as u32);
         let measure = |tree: &Tree| -> Result<f64> {
             let mut bench = machinery.checks.bench(tree, Vec::new())?;

@@ -89,7 +89,7 @@ impl Node {
         };
         doctor.find("settings", Level::Limited, accepted);
         doctor.find("gates", Level::Limited, gates(&settings));
-        match self.billing(&settings, &self.state().unwrap_or_default()) {
+        match self.billing(&self.state().unwrap_or_default()) {
             Err(fault) => doctor.find("executors", Level::Broken, Err(fault)),
             Ok(executors) => {
                 let level = if executors.iter().any(|executor| executor.problem.is_none()) {

@@ -14,14 +14,13 @@ use super::lineup::Selection;
 use super::reply::{Advised, Billing, ExecutorEntry, ExecutorState, Spending, Spent};
 use super::request::{Ask, Attach, Caps, RetryPolicy};
 use super::session::{SystemClock, runtime};
-use crate::executors::{Account, cli, probe};
-use crate::settings::{Executor, Settings};
+use crate::executors::{Account, probe};
+use crate::settings::Executor;
 
 impl Node {
     pub(super) fn budget(&self) -> Result<Spending> {
         let state = self.state()?;
-        let recorded = self.recorded(&state)?;
-        let (_, caps) = self.settings_to_show(&state)?.0.lineup(&recorded, Vec::new)?;
+        let (recorded, caps) = (self.versions(&state)?.recorded, self.settings_to_show(&state)?.0.budget);
         let set = recorded.into_iter().filter(|setting| setting.path.first().is_some_and(|table| table == "budget"));
         let set_by_command = set.filter_map(|mut setting| setting.path.pop()).collect();
         Ok(Spending { spent: Spent(state.spend.usage(None, SystemClock.now())), caps, set_by_command })
@@ -69,26 +68,13 @@ impl Node {
         self.statuses(None)
     }
 
-    /// Nothing is recorded that would leave the settings invalid.
-    fn record(&self, settings: Vec<Recorded>) -> Result<()> {
-        let state = self.state()?;
-        let mut all = self.recorded(&state)?;
-        settings.iter().for_each(|setting| setting.clone().add_to(&mut all));
-        self.versions(&state)?.in_force()?.lineup(&all, cli::installed)?;
-        self.submit(&[Input::Record { settings }]).map(drop)
-    }
-
-    pub(super) fn in_force(&self, settings: &Settings, state: &State) -> Result<Vec<Executor>> {
-        Ok(self.lineup(settings, state, Selection::All)?.executors.read().clone())
+    pub(super) fn in_force(&self, state: &State) -> Result<Vec<Executor>> {
+        Ok(self.lineup(state, Selection::All)?.executors.read().clone())
     }
 
     fn check_known(&self, id: &str) -> Result<()> {
         let state = self.state()?;
-        let ids: Vec<_> = self
-            .in_force(&self.versions(&state)?.in_force()?, &state)?
-            .iter()
-            .map(|executor| executor.id().0)
-            .collect();
+        let ids: Vec<_> = self.in_force(&state)?.iter().map(|executor| executor.id().0).collect();
         match ids.iter().any(|known| known == id) {
             true => Ok(()),
             false => {
@@ -98,17 +84,13 @@ impl Node {
     }
 
     /// Whom each executor would bill, with no request to any provider.
-    pub(super) fn billing(&self, settings: &Settings, state: &State) -> Result<Vec<Billing>> {
-        Ok(self
-            .in_force(settings, state)?
-            .iter()
-            .map(|executor| Billing::of(executor, Account::describe(executor)))
-            .collect())
+    pub(super) fn billing(&self, state: &State) -> Result<Vec<Billing>> {
+        Ok(self.in_force(state)?.iter().map(|executor| Billing::of(executor, Account::describe(executor))).collect())
     }
 
     fn statuses(&self, only: Option<&str>) -> Result<Vec<ExecutorEntry>> {
         let (state, now) = (self.state()?, SystemClock.now());
-        let lineup = self.lineup(&self.settings_to_show(&state)?.0, &state, Selection::All)?;
+        let lineup = self.lineup(&state, Selection::All)?;
         let (mut executors, budget) = (lineup.executors.read().clone(), lineup.roster.read().budget);
         executors.retain(|executor| only.is_none_or(|id| executor.id().0 == id));
         let (clients, owner_runs) = (Arc::default(), self.owner_is_running()?);
@@ -153,12 +135,11 @@ impl Node {
         let before = self.state()?;
         let settings = self.settings(&before)?;
         let text = goal_text(text, &settings)?;
-        let lineup = self.lineup(&settings, &before, executor.map_or(Selection::All, Selection::Only))?;
+        let lineup = self.lineup(&self.state()?, executor.map_or(Selection::All, Selection::Only))?;
         let ownership = self.become_owner()?;
-        let machinery = self.machinery(&settings, &[], None)?;
+        let machinery = self.machinery(&settings)?;
         let input = Input::Ask { stage, text, tree: self.next_parent(&machinery, &before)? };
-        let workshop = self.workshop(&machinery, &settings, &lineup);
-        let (mut state, outcome) = self.work(&ownership, &input, lineup, workshop, || machinery.runner.cancel())?;
+        let (mut state, outcome) = self.work(ownership, &input, lineup, &machinery)?;
         outcome?;
         let question = state.questions.pop_last().and_then(|(_, question)| Some((question.executor, question.answer?)));
         let (executor, answer) = question.ok_or_else(|| Fault::internal("the question was never answered"))?;

@@ -19,13 +19,15 @@ impl Inbox {
     }
 
     /// Once this returns, the input will be taken, whatever crashes.
-    pub fn put(&self, input: &Input) -> Result<()> {
+    pub fn put(&self, input: &Input) -> Result<InputId> {
         let nanos = SystemClock.now().0.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_nanos();
+        let id = InputId(format!("{nanos:020}-{:016x}", SystemClock.random()));
         make_private_folder(&self.folder)?;
-        write_durably(
-            &self.file(&InputId(format!("{nanos:020}-{:016x}", SystemClock.random()))),
-            to_json(input).as_bytes(),
-        )
+        write_durably(&self.file(&id), to_json(input).as_bytes()).map(|()| id)
+    }
+
+    pub fn holds(&self, id: &InputId) -> bool {
+        self.file(id).exists()
     }
 
     fn file(&self, id: &InputId) -> PathBuf {

@@ -32,7 +32,7 @@ impl Node {
                 format!("choose from: {}", known.join(", ")),
             ));
         }
-        let machinery = self.machinery(&settings, &[], None)?;
+        let machinery = self.machinery(&settings)?;
         let mut bench = machinery.checks.open_bench(&machinery.checkout()?)?;
         let mut outcomes = Vec::new();
         for gate in settings.gates().iter().filter(|gate| names.is_empty() || names.contains(&gate.name)) {
@@ -60,7 +60,7 @@ impl Node {
         };
         self.repository.head()?;
         let state = self.state()?;
-        let machinery = self.machinery(&self.settings(&state)?, &[], None)?;
+        let machinery = self.machinery(&self.settings(&state)?)?;
         let base = machinery.bases.get(&self.next_parent(&machinery, &state)?)?;
         let mut workspace = machinery.runner.sandbox().workspace(&base.stack(false, None, None))?;
         let streams = if self.console.lends_streams() { Streams::Inherited } else { Streams::Captured(&[]) };

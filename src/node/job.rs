@@ -5,8 +5,8 @@ use std::thread;
 
 use ascender_actors::model::text::counted;
 use ascender_actors::model::{
-    ChangeStatus, Code, CommandLine, Digest, Direction, Doing, Effort, Ending, Fault, Gate, GoalSpec, GoalStatus,
-    Input, Measure, Metric, Pursuit, Result, Roster, State,
+    ChangeStatus, Charter, Code, CommandLine, Direction, Doing, Effort, Ending, Fault, Gate, GoalId, GoalSpec,
+    GoalStatus, Input, Measure, Metric, Pursuit, Result, Roster, Stage, State,
 };
 use ascender_actors::ports::Clock;
 
@@ -18,14 +18,19 @@ use super::session::SystemClock;
 use crate::settings::{FILE, Settings};
 
 impl Node {
-    pub(super) fn deliver(&self, Deliver { task, max_turns }: Deliver) -> Result<JobReport> {
-        self.pursue(task, Effort { generations: max_turns, candidates: 1, jobs: 1 }, |_| Ok(None))
+    pub(super) fn deliver(
+        &self,
+        Deliver { task, max_turns, candidates, escalate, no_plan }: Deliver,
+    ) -> Result<JobReport> {
+        let effort =
+            Effort { generations: max_turns, candidates, jobs: usual_jobs(), plans: !no_plan, escalates: escalate };
+        self.pursue(task, effort, |_| Ok(None))
     }
 
     pub(super) fn optimize(&self, mut request: Optimize) -> Result<JobReport> {
-        let cores = || thread::available_parallelism().map_or(1, |cores| cores.get().min(4) as u32);
         let Optimize { generations, candidates, .. } = request;
-        let effort = Effort { generations, candidates, jobs: request.jobs.unwrap_or_else(cores) };
+        let effort =
+            Effort { generations, candidates, jobs: request.jobs.unwrap_or_else(usual_jobs), ..Effort::default() };
         self.pursue(std::mem::take(&mut request.task), effort, |settings| metric(&request, settings).map(Some))
     }
 
@@ -36,31 +41,41 @@ impl Node {
         metric: impl FnOnce(&Settings) -> Result<Option<Metric>>,
     ) -> Result<JobReport> {
         self.repository.head()?;
+        let settings = self.settings(&self.state()?)?;
         let before = self.state()?;
-        let settings = self.settings(&before)?;
         let gates = task.gates.iter().map(|gate| own_gate(gate, &settings)).collect::<Result<_>>()?;
         let spec = GoalSpec { text: goal_text(task.text, &settings)?, gates, metric: metric(&settings)? };
 
+        let may_attach = task.agent.is_none();
         let selection = match (task.agent, task.executor) {
             (Some(line), _) => Selection::Command(command("--agent", &line)?),
             (_, Some(id)) => Selection::Only(id),
             _ => Selection::ForJob { measured: spec.metric.is_some() },
         };
-        let lineup = self.lineup(&settings, &before, selection)?;
-
-        let ownership = self.become_owner()?;
-        let machinery = self.machinery(&settings, &spec.gates, spec.metric.as_ref())?;
+        let lineup = self.lineup(&before, selection)?;
+        let effort = Effort { plans: effort.plans && settings.lifecycle.planning, ..effort };
         self.announce(&settings, &lineup, &spec, effort, &before);
-        let workshop = self.workshop(&machinery, &settings, &lineup);
-        let input = Input::Pursue {
-            spec: Box::new(spec),
-            branch: self.repository.base_branch(before.base.as_ref())?,
-            effort,
-            rules: Digest::of_json(&(&settings.gate, &settings.scope, &settings.product.setup)),
+        let (request, branch) = (SystemClock.random(), self.repository.base_branch(before.base.as_ref())?);
+        let charter = Charter { effort, rules: settings.rules().digest, request: Some(request), ..Charter::default() };
+        let input = |charter| Input::Pursue {
+            spec: spec.clone().into(),
+            branch: branch.clone(),
+            charter,
             salt: SystemClock.random(),
         };
-        let (state, outcome) = self.work(&ownership, &input, lineup, workshop, || machinery.runner.cancel())?;
-        let Some(pursuit) = state.focused() else {
+
+        if may_attach && before.autonomous && self.owner_is_running()? {
+            let executor = if let [only] = &lineup.executors.read()[..] { Some(only.id()) } else { None };
+            if let Some((state, goal)) = self.attach_job(&input(Charter { executor, ..charter.clone() }), request)? {
+                return self.report(&state, Some(goal), Ok(()));
+            }
+        }
+        let (state, outcome) = self.work(self.become_owner()?, &input(charter), lineup, &self.machinery(&settings)?)?;
+        self.report(&state, state.focus, outcome)
+    }
+
+    fn report(&self, state: &State, goal: Option<GoalId>, outcome: Result<()>) -> Result<JobReport> {
+        let Some(pursuit) = goal.and_then(|goal| state.pursuits.get(&goal)) else {
             return Err(outcome.err().unwrap_or_else(|| Fault::internal("the job never started")));
         };
         Ok(JobReport {
@@ -69,21 +84,24 @@ impl Node {
             tally: pursuit.job.tally.clone(),
             changes: pursuit.job.changes.clone(),
             cost: pursuit.job.charge.map(Cost),
-            handover: self.handover(&state)?,
-            shortfall: outcome.err().or_else(|| shortfall(pursuit, &state)),
+            handover: self.handover(state, Some(&pursuit.goal.branch))?,
+            shortfall: outcome.err().or_else(|| shortfall(pursuit, state)),
         })
     }
 
     /// Says what could surprise later: that nothing guards the product, or that a cap will stop the job.
     fn announce(&self, settings: &Settings, lineup: &Lineup, spec: &GoalSpec, effort: Effort, state: &State) {
-        if settings.gates().is_empty() && spec.gates.is_empty() {
+        let Roster { routes, budget, .. } = &*lineup.roster.read();
+        let writes_gate = effort.plans && routes.iter().any(|route| route.priorities.contains_key(&Stage::Planning));
+        if spec.gates.is_empty() && spec.metric.is_none() && writes_gate {
+            self.console.notice("the goal has no --gate of its own, so one more call is spent on writing one");
+        } else if settings.gates().is_empty() && spec.gates.is_empty() {
             self.console.notice("there is no gate, so nothing checks that the product still works");
         } else if spec.gates.is_empty() && spec.metric.is_none() {
             self.console.notice(
                 "the goal has no --gate of its own, so a change can be shown to break nothing, but not to meet it",
             );
         }
-        let Roster { routes, budget } = &*lineup.roster.read();
         if !routes.iter().any(|route| route.charged) {
             return;
         }
@@ -109,6 +127,10 @@ impl Node {
     }
 }
 
+pub(super) fn usual_jobs() -> u32 {
+    thread::available_parallelism().map_or(1, |cores| cores.get().min(4) as u32)
+}
+
 pub(super) fn usage(message: impl Into<String>, hint: impl Into<String>) -> Fault {
     Fault::new(Code::Usage, message, hint)
 }
@@ -121,7 +143,7 @@ pub(super) fn goal_text(argument: String, settings: &Settings) -> Result<String>
         io::stdin().take(limit.0.saturating_add(1)).read_to_end(&mut bytes).doing("read the goal from stdin")?;
     }
     if bytes.len() as u64 > limit.0 {
-        let message = format!("the goal is longer than {limit} (limits.text)");
+        let message = format!("the text is longer than {limit} (limits.text)");
         return Err(Fault::new(
             Code::LimitExceeded,
             message,
@@ -130,7 +152,7 @@ pub(super) fn goal_text(argument: String, settings: &Settings) -> Result<String>
     }
     let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n");
     match text.trim() {
-        "" => Err(usage("the goal is empty", "say what you want, in plain words")),
+        "" => Err(usage("the text is empty", "say what you want, in plain words")),
         text => Ok(text.into()),
     }
 }
@@ -141,7 +163,7 @@ fn command(flag: &str, line: &str) -> Result<CommandLine> {
         .ok_or_else(|| usage(format!("{flag} is empty"), "give it a command"))
 }
 
-fn own_gate(text: &str, settings: &Settings) -> Result<Gate> {
+pub(super) fn own_gate(text: &str, settings: &Settings) -> Result<Gate> {
     let run = command("--gate", text)?;
     let known = settings.gates().iter().find(|gate| gate.name == text || gate.run == run);
     // A lone word that is nearly a gate's name would run as a command, fail, and waste every turn.
@@ -159,15 +181,16 @@ fn metric(request: &Optimize, settings: &Settings) -> Result<Metric> {
         let build = request.build.as_ref().map(|line| command("--build", line)).transpose()?;
         return Ok(Metric { build, ..Metric::new(name, command("--run", run)?, direction, measure) });
     }
-    let mut matching =
-        settings.metric.iter().filter(|metric| request.metric.as_ref().is_none_or(|name| metric.name == *name));
+    named_metric(request.metric.as_ref(), settings)
+}
+
+/// With no name, the only one.
+pub(super) fn named_metric(name: Option<&String>, settings: &Settings) -> Result<Metric> {
+    let mut matching = settings.metric.iter().filter(|metric| name.is_none_or(|name| metric.name == *name));
     if let (Some(metric), None) = (matching.next(), matching.next()) {
         return Ok(metric.clone());
     }
-    let message = request
-        .metric
-        .as_ref()
-        .map_or("it is not clear what to measure".into(), |name| format!("there is no metric `{name}`"));
+    let message = name.map_or("it is not clear what to measure".into(), |name| format!("there is no metric `{name}`"));
     Err(match settings.metric.is_empty() {
         true => usage(
             message,

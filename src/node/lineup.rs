@@ -1,18 +1,18 @@
-//! The executors and caps in force: from the settings or from detection, then from commands, then from a job's flags.
+//! The settings that a running job obeys at once: executors, caps and policy.
 
 use std::sync::{Arc, OnceLock};
 
-use ascender_actors::model::{CommandLine, ExecutorId, Input, Recorded, Result, Roster, State};
+use ascender_actors::model::{CommandLine, ExecutorId, Policy, Recorded, Result, Roster, State};
 use parking_lot::RwLock;
 
 use super::Node;
 use super::job::{listed, usage};
 use crate::executors::{Account, MARKER, cli};
 use crate::git::Repository;
-use crate::settings::{Adapter, Executor, Settings};
+use crate::settings::{Adapter, Executor, Settings, Source};
 
 pub enum Selection {
-    /// Detection takes every agent that is installed.
+    /// Detection takes every agent that is installed, and the tuner.
     All,
     /// Detection takes either the tuner, or the agents that are signed in.
     ForJob {
@@ -26,7 +26,7 @@ pub enum Selection {
 pub struct Lineup {
     pub executors: Arc<RwLock<Vec<Executor>>>,
     pub roster: Arc<RwLock<Roster>>,
-    settings: Settings,
+    user: Option<Source>,
     selection: Selection,
     repository: Repository,
     /// Agents that are installed and signed in, with whom they bill. Finding out starts each of them, so it is done once.
@@ -34,33 +34,20 @@ pub struct Lineup {
 }
 
 impl Node {
-    pub(super) fn recorded(&self, state: &State) -> Result<Vec<Recorded>> {
-        let mut recorded = state.recorded.clone();
-        for input in self.waiting_inputs(state)? {
-            if let Input::Record { settings } = input {
-                settings.into_iter().for_each(|setting| setting.add_to(&mut recorded));
-            }
-        }
-        Ok(recorded)
-    }
-
-    pub(super) fn lineup(&self, settings: &Settings, state: &State, selection: Selection) -> Result<Lineup> {
-        let (executors, roster, agents) = Default::default();
-        let lineup = Lineup {
-            executors,
-            roster,
-            agents,
-            settings: settings.clone(),
-            selection,
-            repository: self.repository.clone(),
-        };
-        lineup.update(&self.recorded(state)?).map(|()| lineup)
+    pub(super) fn lineup(&self, state: &State, selection: Selection) -> Result<Lineup> {
+        let ((executors, roster, agents), versions) = (Default::default(), self.versions(state)?);
+        let lineup =
+            Lineup { executors, roster, agents, user: versions.user, selection, repository: self.repository.clone() };
+        lineup.update(versions.accepted.as_deref(), &versions.recorded).map(|()| lineup)
     }
 }
 
 impl Lineup {
-    pub fn update(&self, recorded: &[Recorded]) -> Result<()> {
-        let (mut executors, budget) = self.settings.lineup(recorded, || self.detect())?;
+    pub fn update(&self, accepted: Option<&str>, recorded: &[Recorded]) -> Result<()> {
+        let files = Settings::layered(self.user.iter().chain(&accepted.map(Source::product)))?;
+        let Settings { executor, budget, authority, lifecycle, promotion, .. } =
+            files.with_recorded(recorded, || self.detect())?;
+        let mut executors = executor.unwrap_or_default();
         match &self.selection {
             Selection::All | Selection::ForJob { .. } => {}
             Selection::Command(run) => {
@@ -71,10 +58,7 @@ impl Lineup {
                 }];
             }
             Selection::Only(id) => {
-                let known: Vec<_> = executors
-                    .into_iter()
-                    .chain([Adapter::Tune, Adapter::CodexCli, Adapter::ClaudeCli].map(Executor::new))
-                    .collect();
+                let known: Vec<_> = executors.into_iter().chain(needing_no_settings()).collect();
                 let unknown = || {
                     usage(
                         format!("there is no executor `{id}`"),
@@ -84,8 +68,13 @@ impl Lineup {
                 executors = vec![known.iter().find(|executor| executor.id().0 == *id).cloned().ok_or_else(unknown)?];
             }
         }
-        let routes = executors.iter().map(Executor::route).collect();
-        (*self.executors.write(), *self.roster.write()) = (executors, Roster { routes, budget });
+        let roster = Roster {
+            routes: executors.iter().map(Executor::route).collect(),
+            budget,
+            policy: Policy { authority, lifecycle, promotion },
+        };
+        *self.executors.write() = executors;
+        *self.roster.write() = roster;
         Ok(())
     }
 
@@ -104,11 +93,15 @@ impl Lineup {
         match &self.selection {
             Selection::All => [cli::installed(), tuner()].concat(),
             // Marking literals is asking for the tuner, and nothing that costs money is started in its place.
-            Selection::ForJob { measured: true } if self.repository.checkout_mentions(MARKER) => tuner(),
+            Selection::ForJob { measured: true } if self.repository.mentions(None, MARKER) => tuner(),
             Selection::ForJob { .. } => Some(agents()).filter(|agents| !agents.is_empty()).unwrap_or_else(tuner),
             // Commands may have recorded something about one of these.
-            Selection::Only(_) => [Adapter::Tune, Adapter::CodexCli, Adapter::ClaudeCli].map(Executor::new).into(),
+            Selection::Only(_) => needing_no_settings().into(),
             Selection::Command(_) => Vec::new(),
         }
     }
+}
+
+fn needing_no_settings() -> [Executor; 3] {
+    [Adapter::Tune, Adapter::CodexCli, Adapter::ClaudeCli].map(Executor::new)
 }

@@ -3,7 +3,7 @@
 use std::env;
 use std::sync::Arc;
 
-use ascender_actors::model::{Code, CommandLine, Digest, Fault, Gate, Measure, Metric, Result, Rules, Tree};
+use ascender_actors::model::{Code, Digest, Fault, Metric, Result, Tree};
 use ascender_actors::ports::Workshop;
 
 use super::Node;
@@ -26,11 +26,11 @@ pub struct Machinery {
     pub checks: Arc<Checks>,
     pub repository: Arc<UserRepository>,
     store: Arc<Store>,
+    settings: Settings,
 }
 
 impl Node {
-    /// `own` and `metric` are the goal's, whose scripts are protected like those in the settings.
-    pub(super) fn machinery(&self, settings: &Settings, own: &[Gate], metric: Option<&Metric>) -> Result<Machinery> {
+    pub(super) fn machinery(&self, settings: &Settings) -> Result<Machinery> {
         make_private_folder(&self.folder)?;
         let runner = Arc::new(Runner::new(sandbox::open(self.policy(settings)?, settings.sandbox.tier)?)?);
         let store = Arc::new(Store::open(&self.folder, settings.limits.retention.0)?);
@@ -53,14 +53,16 @@ impl Node {
             scratch: bases.scratch().into(),
             hidden,
             largest_file: settings.limits.diff_bytes.0,
+            checkout: self.checkout(),
+            sight: Default::default(),
         });
 
-        let gates = settings.gates().iter().chain(own).map(|gate| &gate.run);
-        let verdicts = gates.chain(settings.metric.iter().chain(metric).flat_map(verdict_commands)).cloned().collect();
+        let gates = settings.gates().iter().map(|gate| &gate.run);
+        let verdicts = gates.chain(settings.metric.iter().flat_map(Metric::verdicts)).cloned().collect();
         let protection = Protection { scope: settings.scope.clone(), verdicts };
         let checks =
             Arc::new(Checks::new(self.repository.clone(), bases.clone(), runner.clone(), store.clone(), protection));
-        Ok(Machinery { runner, bases, checks, repository, store })
+        Ok(Machinery { runner, bases, checks, repository, store, settings: settings.clone() })
     }
 
     fn policy(&self, settings: &Settings) -> Result<Policy> {
@@ -88,8 +90,8 @@ impl Node {
         })
     }
 
-    pub(super) fn workshop(&self, machinery: &Machinery, settings: &Settings, lineup: &Lineup) -> Workshop {
-        let console = self.console.clone();
+    pub(super) fn workshop(&self, machinery: &Machinery, lineup: &Lineup) -> Workshop {
+        let (console, settings) = (self.console.clone(), &machinery.settings);
         let executors = Executors {
             executors: lineup.executors.clone(),
             limits: settings.limits,
@@ -103,11 +105,7 @@ impl Node {
             shared: Shared::default(),
         };
         Workshop {
-            rules: Rules {
-                intent: settings.product.intent.clone(),
-                scope: settings.scope.clone(),
-                gates: settings.gates().into(),
-            },
+            rules: settings.rules(),
             roster: lineup.roster.clone(),
             clock: Arc::new(SystemClock),
             artifacts: machinery.store.clone(),
@@ -124,10 +122,4 @@ impl Machinery {
         let commit = self.repository.checkout()?.commit().clone();
         Ok(Tree { footing: commit.clone(), commit, candidate: None })
     }
-}
-
-/// A `run` that is timed or scored is the thing being improved. One that reports its own value is the judge.
-fn verdict_commands(metric: &Metric) -> impl Iterator<Item = &CommandLine> {
-    let reports = metric.measure == Measure::Output && metric.score.is_none();
-    [metric.score.as_ref(), reports.then_some(&metric.run)].into_iter().flatten()
 }

@@ -1,12 +1,17 @@
 //! One product's Ascender: the one handler, which turns a typed request into a typed reply.
 
+mod autonomous;
+mod changes;
+mod commands;
 mod configuration;
 mod demo;
 mod doctor;
 mod executors;
+mod goals;
 mod inbox;
 mod inspect;
 mod job;
+mod keys;
 mod lineup;
 mod machinery;
 mod queries;
@@ -17,13 +22,14 @@ mod session;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ascender_actors::model::{Errand, Event, Result, State};
+use ascender_actors::model::{Cycle, Errand, Event, Result, State};
 
 use crate::git::Repository;
 use crate::ledger::Ledger;
 use reply::Reply;
 use request::{
-    BudgetRequest, ChangeRequest, ConfigurationRequest, ExecutorRequest, GateRequest, GoalRequest, Request, RunRequest,
+    BudgetRequest, ChangeRequest, ConfigurationRequest, ContextRequest, ExecutorRequest, GateRequest, GoalRequest,
+    InboxRequest, PolicyRequest, Request, RunRequest,
 };
 
 /// The person or program that made the request.
@@ -36,6 +42,10 @@ pub trait Console: Send + Sync {
 
     /// What an executor is doing just now. It is not recorded.
     fn action(&self, errand: Errand, action: &str);
+
+    fn cycle(&self, cycle: &Cycle);
+
+    fn set_verbosity(&self, verbose: bool, quiet: bool);
 
     /// Shows `details` and asks. It is a no where there is nobody to ask.
     fn confirm(&self, details: &str, question: &str) -> bool;
@@ -59,13 +69,44 @@ pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> 
         }
         Request::Doctor => Ok(Reply::Doctor(doctor::examine(node()))),
         Request::Init => node()?.init().map(Reply::Accepted),
-        Request::Configuration(ConfigurationRequest::Accept) => node()?.accept_settings().map(Reply::Accepted),
+        Request::Configuration(request) => match request {
+            ConfigurationRequest::Accept => node()?.accept_settings().map(Reply::Accepted),
+            ConfigurationRequest::Show => Ok(Reply::Settings { settings: node()?.show_settings()? }),
+            ConfigurationRequest::Get { key } => node()?.get_setting(&key).map(Reply::Value),
+            ConfigurationRequest::Explain { key } => node()?.get_setting(&key).map(Reply::Setting),
+            ConfigurationRequest::Set { key, value, .. } => {
+                node()?.set_setting(&key, value.as_deref()).map(Reply::Setting)
+            }
+        },
+        Request::Policy(PolicyRequest::List) => Ok(Reply::Policies { policies: node()?.policies()? }),
+        Request::Policy(PolicyRequest::Set { name, value }) => {
+            Ok(Reply::Policies { policies: node()?.set_policy(&name, &value)? })
+        }
+        Request::Autonomous(request) => node()?.autonomous(request).map(Reply::Stopped),
+        Request::Plan { force_discovery } => node()?.plan(force_discovery).map(|it| Reply::Planned(it.into())),
+        Request::AddGoal(request) => node()?.add_goal(*request).map(Reply::Acknowledged),
+        Request::AddContext(request) => node()?.add_context(request).map(Reply::Acknowledged),
+        Request::Context(ContextRequest::List(page)) => node()?.contexts(page).map(Reply::Contexts),
+        Request::Inbox(InboxRequest::List) => Ok(Reply::Inbox { inputs: node()?.inbox()? }),
+        Request::Commands => Ok(Reply::Commands { commands: commands::list() }),
         Request::Deliver(request) => node()?.deliver(request).map(|it| Reply::Job(it.into())),
         Request::Optimize(request) => node()?.optimize(request).map(|it| Reply::Job(it.into())),
         Request::Check => node()?.check().map(Reply::Check),
         Request::Verify => node()?.verify().map(Reply::Verified),
-        Request::Goal(GoalRequest::List(page)) => Ok(Reply::Goals { goals: node()?.newest(page)? }),
-        Request::Change(ChangeRequest::List(page)) => Ok(Reply::Changes { changes: node()?.newest(page)? }),
+        Request::Goal(request) => match request {
+            GoalRequest::List(page) => Ok(Reply::Goals { goals: node()?.goals(page)? }),
+            GoalRequest::Inspect { id } => node()?.inspect_goal(id).map(|it| Reply::Goal(it.into())),
+            GoalRequest::Forecast => Ok(Reply::Forecast { goals: node()?.forecast()? }),
+            GoalRequest::Steer(steer) => node()?.steer(steer.into()).map(Reply::Acknowledged),
+        },
+        Request::Change(request) => match request {
+            ChangeRequest::List(page) => Ok(Reply::Changes { changes: node()?.newest(page)? }),
+            ChangeRequest::Explain { id, ask } => {
+                node()?.explain_change(id, ask).map(|it| Reply::Explanation(it.into()))
+            }
+            ChangeRequest::Apply { id } => node()?.apply_changes(id).map(Reply::Applied),
+            ChangeRequest::Revert { id } => node()?.revert_change(id).map(Reply::Applied),
+        },
         Request::Run(RunRequest::List(page)) => Ok(Reply::Runs { runs: node()?.runs(page)? }),
         Request::Run(RunRequest::Show { id }) => node()?.run(id).map(|it| Reply::Run(it.into())),
         Request::Budget(BudgetRequest::Show) => node()?.budget().map(Reply::Budget),
@@ -86,7 +127,13 @@ pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> 
 impl Node {
     fn at(directory: &Path, console: Arc<dyn Console>) -> Result<Self> {
         let repository = Repository::find(directory)?;
-        Ok(Self { folder: repository.common.join("ascender"), repository, console })
+        let node = Self { folder: repository.common.join("ascender"), repository, console };
+        // No command looks at a checkout that is half written. One that cannot be settled blocks whoever would write it.
+        match node.checkout().recover() {
+            Ok(done) => done.into_iter().for_each(|done| node.console.notice(done)),
+            Err(fault) => node.console.notice(&format!("a change is half written into your checkout: {fault}")),
+        }
+        Ok(node)
     }
 
     /// Reading creates nothing, and never waits for an owner.

@@ -1,12 +1,14 @@
 //! Requests that only read.
 
 use ascender_actors::model::text::some_of;
-use ascender_actors::model::{Change, Code, Ending, Fault, Health, Result, Run, RunId, State, Status};
+use ascender_actors::model::{
+    Branch, Change, Code, Condition, Ending, Fault, GoalStatus, Health, Result, Run, RunId, State, Status,
+};
 use ascender_actors::ports::{Artifacts, Clock};
 
 use super::Node;
 use super::doctor::try_tier;
-use super::reply::{Check, Cost, Handover, OwnerState, RunDetail, RunEntry, Verified};
+use super::reply::{Check, Cost, Handover, RunDetail, RunEntry, Verified};
 use super::request::Page;
 use super::session::SystemClock;
 use crate::git::ACCEPTED;
@@ -19,14 +21,14 @@ impl Node {
         let state = self.state()?;
         let (settings, settings_state) = self.settings_to_show(&state)?;
         let settings = settings.or_detected(&self.repository.root);
-        let executors = self.in_force(&settings, &state)?.iter().map(Executor::id).collect();
-        let unfinished = state.pursuits.values().filter(|it| it.job.ending != Some(Ending::Finished));
+        let executors = self.in_force(&state)?.iter().map(Executor::id).collect();
+        let unfinished = state.goals().filter(|it| {
+            it.goal.status == GoalStatus::Open && it.job.started.is_some() && it.job.ending != Some(Ending::Finished)
+        });
+        let running = self.owner_is_running()?;
         Ok(Check {
-            state: match self.owner_is_running()? {
-                false => OwnerState::Stopped,
-                true if state.waits_for_capacity(SystemClock.now()) => OwnerState::Waiting,
-                true => OwnerState::Active,
-            },
+            state: if running { state.condition(SystemClock.now()) } else { Condition::Stopped },
+            why: state.rest.as_ref().filter(|_| running).map(|rest| rest.why.clone()),
             state_dir: self.folder.clone(),
             sandbox: [Tier::Namespaces, Tier::Landlock]
                 .into_iter()
@@ -37,17 +39,19 @@ impl Node {
             executors,
             base: state.base.clone(),
             unfinished: unfinished.map(|pursuit| pursuit.goal.clone()).collect(),
-            handover: self.handover(&state)?,
+            open_goals: state.goals().filter(|it| it.goal.status == GoalStatus::Open).count(),
+            handover: self.handover(&state, state.base.as_ref())?,
         })
     }
 
-    pub(super) fn handover(&self, state: &State) -> Result<Option<Handover>> {
-        let branch = state.focused().map(|pursuit| &pursuit.goal.branch).or(state.base.as_ref());
-        let Some((line, branch)) = state.line().zip(branch) else { return Ok(None) };
-        let changes = line.carried().count();
+    pub(super) fn handover(&self, state: &State, branch: Option<&Branch>) -> Result<Option<Handover>> {
+        let Some((line, branch)) = branch.and_then(|branch| Some((state.lines.get(branch)?, branch))) else {
+            return Ok(None);
+        };
+        let changes = line.carried().filter(|change| !change.in_checkout).count();
         let merged =
             || self.repository.tip_of(branch)?.map_or(Ok(false), |head| self.repository.is_ancestor(&line.tip, &head));
-        if changes == 0 || line.health != Health::Sound || merged()? {
+        if changes == 0 || line.health != Health::Sound || !line.leaving.is_empty() || merged()? {
             return Ok(None);
         }
         let follows = self.repository.resolve(&format!("refs/heads/{ACCEPTED}"))?.as_ref() == Some(&line.tip);
@@ -55,13 +59,8 @@ impl Node {
         let lagging = (!follows).then(|| lagging.unwrap_or_else(|| "it moves when the next job starts".into()));
         let (from, tip) = (line.footing.commit().short(), if follows { ACCEPTED } else { line.tip.short() });
         let on_snapshot = line.footing.snapshot.is_some();
-        let take = match on_snapshot {
-            // `git apply` passes over files outside the folder that it runs in.
-            true => {
-                format!("git diff-tree -p --binary {from} {tip} | git -C \"$(git rev-parse --show-toplevel)\" apply")
-            }
-            false => format!("git merge {tip}"),
-        };
+        let in_part = line.carried().any(|change| change.in_checkout);
+        let take = if on_snapshot || in_part { "ascender change apply".into() } else { format!("git merge {tip}") };
         Ok(Some(Handover {
             changes,
             tip: line.tip.clone(),

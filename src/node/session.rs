@@ -1,4 +1,4 @@
-//! Being the ledger's one writer, for a moment or for a whole job.
+//! Being the ledger's one writer, for a moment or for months.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -6,24 +6,28 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{future, process, thread};
 
 use ascender_actors::model::{Code, Doing, Event, Fault, Input, Result, State, Time};
-use ascender_actors::ports::{Clock, Inbox as _, Workshop};
-use ascender_actors::{Journal, Supervisor};
+use ascender_actors::ports::{Clock, Inbox as _};
+use ascender_actors::{Autonomy, Journal, Supervisor};
 use tokio::runtime::{self, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::oneshot;
+use tokio::sync::watch;
 
 use super::Node;
 use super::inbox::Inbox;
 use super::lineup::Lineup;
+use super::machinery::Machinery;
 use crate::files::{acquired, lock_file, make_private_folder};
 use crate::ledger::{Ledger, Writer};
 
-/// Held for a whole job.
+/// Held for as long as an owner runs.
 const OWNER_LOCK: &str = "owner.lock";
 /// Held by whoever writes the ledger: an owner, or a short command.
 const WRITER_LOCK: &str = "writer.lock";
 /// Longer than any process holds the owner's lock just to see whether it is free.
 const PATIENCE: Duration = Duration::from_millis(500);
+/// How long a command waits to hear that an owner has taken its input.
+const RECEIPT_WAIT: Duration = Duration::from_secs(10);
+pub const LOOK_AGAIN: Duration = Duration::from_millis(15);
 
 pub struct SystemClock;
 
@@ -50,9 +54,27 @@ struct Session {
     _lock: File,
 }
 
-/// The right to run a job.
+/// The right to run the actors.
 pub struct Ownership {
     _lock: File,
+}
+
+/// An owner that has taken over.
+pub struct Owner<'a> {
+    node: &'a Node,
+    session: Session,
+    lineup: Arc<Lineup>,
+    autonomy: Option<Arc<Autonomy>>,
+    stop: watch::Receiver<Option<Fault>>,
+    _ownership: Ownership,
+}
+
+/// What came of an input.
+pub struct Receipt {
+    /// Of what it made or, while it is still `queued`, of the input itself.
+    pub id: Option<String>,
+    /// It is safely in the inbox, but whoever holds the ledger has not taken it yet.
+    pub queued: bool,
 }
 
 impl Node {
@@ -69,60 +91,80 @@ impl Node {
                 let hint = "wait for it to finish, or stop it with Ctrl-C; `ascender check` shows what it is doing";
                 return Err(Fault::new(Code::AnotherOwner, "another Ascender is at work in this repository", hint));
             }
-            thread::sleep(Duration::from_millis(10));
+            thread::sleep(LOOK_AGAIN);
         }
         Ok(Ownership { _lock: lock })
     }
 
-    /// Has the inputs taken now. If somebody else is writing, they stay in the inbox and this returns `false`.
-    pub(super) fn submit(&self, inputs: &[Input]) -> Result<bool> {
+    /// Puts the input in the inbox, and sees it taken: by this process if nobody else is writing.
+    pub(super) fn submit(&self, input: &Input) -> Result<Receipt> {
         make_private_folder(&self.folder)?;
-        let inbox = Inbox::of(&self.folder);
-        inputs.iter().try_for_each(|input| inbox.put(input))?;
-        let lock = lock_file(&self.folder.join(WRITER_LOCK))?;
-        if !acquired(lock.try_lock())? {
-            return Ok(false);
+        let (inbox, since) = (Inbox::of(&self.folder), Instant::now());
+        let id = inbox.put(input)?;
+        loop {
+            let lock = lock_file(&self.folder.join(WRITER_LOCK))?;
+            let state = (!inbox.holds(&id)).then(|| self.state()).transpose()?;
+            if let Some((_, receipt)) =
+                state.and_then(|state| state.receipts.into_iter().find(|(taken, _)| *taken == id))
+            {
+                return receipt.map(|id| Receipt { id, queued: false });
+            }
+            if since.elapsed() > RECEIPT_WAIT {
+                return Ok(Receipt { id: Some(id.0), queued: true });
+            }
+            if acquired(lock.try_lock())? {
+                let session = self.open_session(lock)?;
+                session.runtime.block_on(session.take_inputs())?;
+                session.writer.seal()?;
+            } else {
+                thread::sleep(LOOK_AGAIN);
+            }
         }
-        let session = self.open_session(lock)?;
-        session.runtime.block_on(session.take_inputs())?;
-        session.writer.seal().map(|()| true)
     }
 
     /// Runs the job that `input` asks for. Returns the state that it left, and the fault that cut it short.
     pub(super) fn work(
         &self,
-        _: &Ownership,
+        ownership: Ownership,
         input: &Input,
         lineup: Lineup,
-        workshop: Workshop,
-        cancel: impl FnOnce(),
+        machinery: &Machinery,
     ) -> Result<(State, Result<()>)> {
+        let owner = self.take_over(ownership, lineup, None)?;
+        owner.session.inbox.put(input)?;
+        let outcome = owner.run(machinery);
+        Ok(owner.leave(outcome))
+    }
+
+    pub(super) fn take_over(
+        &self,
+        ownership: Ownership,
+        lineup: Lineup,
+        autonomy: Option<Arc<Autonomy>>,
+    ) -> Result<Owner<'_>> {
         let lock = lock_file(&self.folder.join(WRITER_LOCK))?;
         lock.lock().doing("wait for the ledger")?;
-        let session = self.open_session(lock)?;
-        let Session { journal, inbox, runtime, writer, .. } = &session;
-        let outcome = runtime.block_on(async {
-            let stop = self.reasons_to_stop()?;
-            // What was left over is taken first, so that only the job asked for now is worked on.
-            if journal.read(State::has_inputs) || !inbox.list()?.is_empty() {
+        let (session, lineup) = (self.open_session(lock)?, Arc::new(lineup));
+        let Session { journal, inbox, runtime, .. } = &session;
+        let stop = runtime.block_on(async {
+            let stop = self.watch_for_reasons_to_stop()?;
+            // What was left over is taken first, so that a person's job is the only one worked on.
+            if autonomy.is_none() && (journal.read(State::has_inputs) || !inbox.list()?.is_empty()) {
                 session.take_inputs().await?;
             }
-            journal.commit(vec![Event::OwnerStarted]).await?;
-            journal.read(|state| lineup.update(&state.recorded))?;
-            inbox.put(input)?;
-            let console = self.console.clone();
-            journal.listen(move |event, state| {
-                if let Event::SettingRecorded { .. } = event {
-                    lineup.update(&state.recorded).unwrap_or_else(|fault| console.notice(&fault.message));
-                }
-                console.progress(event, state);
-            });
-            Ok(Supervisor::new(journal.clone(), inbox.clone()).working_in(workshop).run(stop, cancel).await)
+            journal.commit(vec![Event::OwnerStarted { autonomous: autonomy.is_some() }]).await.map(|()| stop)
         })?;
-        // A damaged ledger gets no fresh signature.
-        let damaged = outcome.as_ref().is_err_and(|fault| fault.code == Code::LedgerDamaged);
-        let sealed = if damaged { Ok(()) } else { writer.seal() };
-        Ok((journal.read(State::clone), outcome.and(sealed)))
+        journal.read(|state| lineup.update(state.settings.as_deref(), &state.recorded))?;
+        let (console, live, unattended) = (self.console.clone(), lineup.clone(), autonomy.clone());
+        journal.listen(move |event, state| {
+            if let Event::SettingRecorded { .. } | Event::SettingsAccepted { .. } = event {
+                live.update(state.settings.as_deref(), &state.recorded)
+                    .unwrap_or_else(|fault| console.notice(&fault.message));
+                unattended.iter().for_each(|autonomy| autonomy.settings_changed());
+            }
+            console.progress(event, state);
+        });
+        Ok(Owner { node: self, session, lineup, autonomy, stop, _ownership: ownership })
     }
 
     fn open_session(&self, lock: File) -> Result<Session> {
@@ -137,30 +179,57 @@ impl Node {
     }
 
     /// A signal, or damage in the history that start-up skipped.
-    fn reasons_to_stop(&self) -> Result<impl Future<Output = Fault> + use<>> {
+    fn watch_for_reasons_to_stop(&self) -> Result<watch::Receiver<Option<Fault>>> {
         let listen = |kind| signal(kind).doing("listen for signals");
         let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-        let (folder, (report, damage)) = (self.folder.clone(), oneshot::channel());
+        let (folder, (signalled, stop)) = (self.folder.clone(), watch::channel(None));
+        let damaged = signalled.clone();
         let check_history = move || Ledger::open(&folder)?.map_or(Ok(()), |ledger| ledger.check_history());
-        thread::spawn(move || check_history().map_err(|fault| report.send(fault)));
-        Ok(async move {
+        thread::spawn(move || check_history().map_err(|fault| damaged.send_replace(Some(fault))));
+        tokio::spawn(async move {
             tokio::select! {
-                Ok(fault) = damage => return fault,
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => {}
             }
+            signalled.send_replace(Some(Fault::interrupted()));
             // A second Ctrl-C does not wait. That is as safe as any other sudden end.
-            tokio::spawn(async move {
-                interrupt.recv().await;
-                process::exit(Code::Interrupted.exit_status().into())
-            });
-            Fault::interrupted()
-        })
+            interrupt.recv().await;
+            process::exit(Code::Interrupted.exit_status().into())
+        });
+        Ok(stop)
+    }
+}
+
+impl Owner<'_> {
+    /// Runs the actors until they have nothing left to do, or something stops them.
+    pub fn run(&self, machinery: &Machinery) -> Result<()> {
+        let (Session { journal, inbox, runtime, .. }, mut stop) = (&self.session, self.stop.clone());
+        let stopped = async move {
+            stop.wait_for(Option::is_some).await.ok().and_then(|fault| fault.clone()).unwrap_or_else(Fault::interrupted)
+        };
+        let workshop = self.node.workshop(machinery, &self.lineup);
+        let supervisor = Supervisor::for_work(journal.clone(), inbox.clone(), workshop, self.autonomy.clone());
+        runtime.block_on(supervisor.run(stopped, || machinery.runner.cancel()))
+    }
+
+    pub fn state(&self) -> State {
+        self.session.journal.read(State::clone)
+    }
+
+    pub fn commit(&self, events: Vec<Event>) -> Result<()> {
+        self.session.runtime.block_on(self.session.journal.commit(events))
+    }
+
+    pub fn leave(self, outcome: Result<()>) -> (State, Result<()>) {
+        // A damaged ledger gets no fresh signature.
+        let damaged = outcome.as_ref().is_err_and(|fault| fault.code == Code::LedgerDamaged);
+        let sealed = if damaged { Ok(()) } else { self.session.writer.seal() };
+        (self.state(), outcome.and(sealed))
     }
 }
 
 impl Session {
     async fn take_inputs(&self) -> Result<()> {
-        Supervisor::new(self.journal.clone(), self.inbox.clone()).run(future::pending(), || {}).await
+        Supervisor::for_inputs(self.journal.clone(), self.inbox.clone()).run(future::pending(), || {}).await
     }
 }

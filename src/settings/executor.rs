@@ -30,7 +30,7 @@ pub struct Executor {
     /// The reasoning effort, in the provider's words, such as `low` or `high`.
     pub effort: Option<String>,
     /// For `edit` mode: how much of the repository one request may hold.
-    #[serde(default = "context")]
+    #[serde(default = "context", serialize_with = "super::recorded::exact_size")]
     #[schemars(with = "String", extend("kind" = "size"))]
     pub context: ByteSize,
     /// For `openai` and `anthropic`: the longest reply. Unset: the server's own limit, or 16,000 for `anthropic`.
@@ -40,6 +40,9 @@ pub struct Executor {
     /// Higher goes first. Those less than 5 apart take turns.
     #[serde(default = "priority")]
     pub priority: i32,
+    /// A goal that has stalled moves to an executor for which this is higher.
+    #[serde(default)]
+    pub strength: i32,
     /// Other priorities for some stages, such as `{ planning = 120 }`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("kind" = "table"))]
@@ -158,6 +161,7 @@ impl Executor {
         Route {
             id: self.id(),
             priorities: stages.map(|stage| (*stage, *self.priorities.get(stage).unwrap_or(&self.priority))).collect(),
+            strength: self.strength,
             charged: self.adapter != Adapter::Tune,
             // One that has no prices may still report a cost, so only a free one is let past a spent money cap.
             free: self.prices().is_some_and(|prices| prices.input + prices.output == 0.0),

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use ascender_actors::model::{Code, CommandLine, Direction, Doing, Fault, Measure, Metric, Result};
+use ascender_actors::model::{Code, CommandLine, Direction, Doing, Fault, Lifecycle, Measure, Metric, Result};
 use bytesize::ByteSize;
 use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
@@ -58,7 +58,7 @@ impl Source {
         }
     }
 
-    fn table(&self) -> Result<Table> {
+    pub fn table(&self) -> Result<Table> {
         let syntax = |error: toml::de::Error| {
             self.fault(error.span().map(|span| span.start), error.message(), "correct that line")
         };
@@ -146,6 +146,11 @@ impl Settings {
         let host = self.gateway.hosts.iter().find(|host| !is_host_pattern(host));
         let usd = self.budget.daily_usd;
         entries
+            .or_else(|| {
+                let Lifecycle { turns, generations, candidates, .. } = self.lifecycle;
+                (turns.min(generations).min(candidates) == 0 || candidates > 1_024)
+                    .then(|| "`lifecycle` needs counts of 1 or more, and at most 1,024 candidates".into())
+            })
             .or_else(|| host.map(|host| format!("`{host}` in gateway.hosts is not a host name")))
             .or_else(|| (!(usd.is_finite() && usd >= 0.0)).then(|| "`daily_usd` must be 0 or more".into()))
             .or_else(|| globs.into_iter().find_map(|patterns| Globs::new(patterns).err()))

@@ -4,12 +4,14 @@ pub mod detect;
 mod executor;
 mod file;
 mod recorded;
-mod registry;
+pub mod registry;
 pub mod template;
 
 use std::time::Duration;
 
-use ascender_actors::model::{Budget, CommandLine, Gate, Metric, Scope};
+use ascender_actors::model::{
+    Authority, Budget, CommandLine, Digest, Gate, Lifecycle, Metric, Promotion, Rules, Scope,
+};
 use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,12 +27,16 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 pub struct Settings {
     pub product: Product,
     pub scope: Scope,
-    /// Unset: detected.
+    /// The commands that pass or fail. Unset: detected.
     pub gate: Option<Vec<Gate>>,
+    /// The numbers to improve.
     pub metric: Vec<Metric>,
-    /// Unset: detected.
+    /// Who proposes changes. Unset: detected.
     pub executor: Option<Vec<Executor>>,
     pub budget: Budget,
+    pub authority: Authority,
+    pub lifecycle: Lifecycle,
+    pub promotion: Promotion,
     pub gateway: Gatekeeping,
     pub limits: Limits,
     pub sandbox: Sandboxing,
@@ -78,25 +84,35 @@ impl Default for Gatekeeping {
 #[serde(default)]
 pub struct Limits {
     /// The size of `ascender.toml`. Only your own settings file can raise it.
+    #[serde(serialize_with = "recorded::exact_size")]
     #[schemars(with = "String", extend("kind" = "size"))]
     pub settings_file: ByteSize,
     /// A goal's text.
+    #[serde(serialize_with = "recorded::exact_size")]
     #[schemars(with = "String", extend("kind" = "size"))]
     pub text: ByteSize,
     /// The files that one candidate writes, together. Larger untracked files of yours stay out of snapshots.
+    #[serde(serialize_with = "recorded::exact_size")]
     #[schemars(with = "String", extend("kind" = "size"))]
     pub diff_bytes: ByteSize,
     /// The number of files that one candidate changes.
     pub diff_files: usize,
+    /// The lines that one change may add, less those that it removes.
+    pub growth_lines: u32,
+    /// The same for files.
+    pub growth_files: usize,
     /// What is kept of each output stream of a command: its head and its tail.
+    #[serde(serialize_with = "recorded::exact_size")]
     #[schemars(with = "String", extend("kind" = "size"))]
     pub output: ByteSize,
     /// The resident memory of one command's processes, together.
+    #[serde(serialize_with = "recorded::exact_size")]
     #[schemars(with = "String", extend("kind" = "size"))]
     pub memory: ByteSize,
     /// One command's processes and threads.
     pub processes: u64,
     /// Logs and losing candidates. The oldest go first, but never what a change rests on.
+    #[serde(serialize_with = "recorded::exact_size")]
     #[schemars(with = "String", extend("kind" = "size"))]
     pub retention: ByteSize,
 }
@@ -108,6 +124,8 @@ impl Default for Limits {
             text: ByteSize::kib(64),
             diff_bytes: ByteSize::mib(10),
             diff_files: 2_000,
+            growth_lines: 20_000,
+            growth_files: 500,
             output: ByteSize::mib(16),
             memory: ByteSize::gib(8),
             processes: 2_048,
@@ -132,6 +150,16 @@ pub struct Sandboxing {
 impl Settings {
     pub fn gates(&self) -> &[Gate] {
         self.gate.as_deref().unwrap_or_default()
+    }
+
+    pub fn rules(&self) -> Rules {
+        Rules {
+            intent: self.product.intent.clone(),
+            scope: self.scope.clone(),
+            gates: self.gates().into(),
+            metrics: self.metric.clone(),
+            digest: Digest::of_json(&(&self.gate, &self.scope, &self.product.setup)),
+        }
     }
 
     /// Fills in from the checkout what the files leave unsaid.

@@ -35,6 +35,37 @@ pub fn nearest(table: Option<&str>, unknown: &str) -> Option<String> {
     }
 }
 
+pub struct Key {
+    /// `table.key`, or the name of a list of tables.
+    pub name: String,
+    pub kind: String,
+    pub meaning: String,
+}
+
+pub fn all() -> Vec<Key> {
+    let key = |name, schema: &Value| Key {
+        name,
+        kind: kind(schema),
+        meaning: schema["description"].as_str().unwrap_or_default().replace('\n', " "),
+    };
+    let of_table = |(table, schema): (&String, &Value)| match schema.get("items") {
+        Some(_) => vec![key(table.clone(), schema)],
+        None => fields(schema).map(|(name, field)| key(format!("{table}.{name}"), field)).collect(),
+    };
+    fields(&SCHEMA).flat_map(of_table).collect()
+}
+
+fn kind(schema: &Value) -> String {
+    let schema = schema["anyOf"].get(0).filter(|_| schema["kind"].is_null()).unwrap_or(schema);
+    let choices = schema["enum"].as_array().map(|all| all.iter().filter_map(Value::as_str).collect::<Vec<_>>());
+    let plain = schema["kind"].as_str().or(schema["type"].as_str()).or(schema["type"][0].as_str());
+    match (choices, plain) {
+        (Some(choices), _) => format!("`{}`", choices.join("`, `")),
+        (_, Some("array")) => format!("list of {}", kind(&schema["items"])),
+        (_, plain) => plain.unwrap_or_default().into(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::fmt::Write;
@@ -42,17 +73,6 @@ mod tests {
     use super::*;
 
     const MARK: &str = "<!-- Generated from the settings' types. `BLESS=1 cargo test` writes it again. -->\n";
-
-    fn kind(schema: &Value) -> String {
-        let schema = schema["anyOf"].get(0).filter(|_| schema["kind"].is_null()).unwrap_or(schema);
-        let choices = schema["enum"].as_array().map(|all| all.iter().filter_map(Value::as_str).collect::<Vec<_>>());
-        let plain = schema["kind"].as_str().or(schema["type"].as_str()).or(schema["type"][0].as_str());
-        match (choices, plain) {
-            (Some(choices), _) => format!("`{}`", choices.join("`, `")),
-            (_, Some("array")) => format!("list of {}", kind(&schema["items"])),
-            (_, plain) => plain.unwrap().into(),
-        }
-    }
 
     fn reference() -> String {
         let mut page = String::new();

@@ -52,7 +52,9 @@ pub fn advice(page: &mut String, Advised { answer, .. }: &Advised) {
         Advice::Discovery(found) => {
             found.goals.iter().for_each(|goal| say!(page, "- {}\n  {}", goal.text, goal.evidence))
         }
-        Advice::Planning(plan) => (1..).zip(&plan.steps).for_each(|(number, step)| say!(page, "{number}. {step}")),
+        Advice::Planning(plan) => {
+            (1..).zip(&plan.steps).for_each(|(number, step)| say!(page, "{number}. {}", step.text))
+        }
         Advice::Evaluation(judgement) => say!(page, "{}: {}", word(judgement.verdict), judgement.summary),
     }
 }

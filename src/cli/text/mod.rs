@@ -20,6 +20,9 @@ macro_rules! say {
 }
 
 mod executors;
+mod lifecycle;
+
+pub use lifecycle::cycle;
 
 pub fn render(reply: &Reply) -> String {
     let mut text = String::new();
@@ -38,7 +41,7 @@ pub fn render(reply: &Reply) -> String {
                     it.id.to_string(),
                     it.commit.short().into(),
                     it.run.to_string(),
-                    it.status.to_string(),
+                    if it.in_checkout { format!("{}, in checkout", it.status) } else { it.status.to_string() },
                     headline(&it.subject, 40),
                     evidence(it),
                 ]
@@ -50,10 +53,40 @@ pub fn render(reply: &Reply) -> String {
         Reply::Gates { gates } => gates.iter().for_each(|outcome| gate(page, outcome)),
         Reply::Goals { goals } => table(
             page,
-            ["goal", "status", "branch", "text"],
-            goals
-                .iter()
-                .map(|it| [it.id.to_string(), word(it.status), it.branch.to_string(), headline(&it.spec.text, 80)]),
+            ["goal", "status", "priority", "text"],
+            goals.iter().map(|it| {
+                [it.id.clone(), it.status.clone(), it.terms.priority.to_string(), headline(&it.spec.text, 80)]
+            }),
+        ),
+        Reply::Goal(detail) => lifecycle::goal(page, detail),
+        Reply::Forecast { goals } => lifecycle::forecast(page, goals),
+        Reply::Acknowledged(acknowledged) => lifecycle::acknowledged(page, acknowledged),
+        Reply::Contexts(contexts) => lifecycle::contexts(page, contexts),
+        Reply::Inbox { inputs } => table(
+            page,
+            ["input", "status", "detail"],
+            inputs.iter().map(|it| [it.id.to_string(), it.status.into(), headline(&it.detail, 100)]),
+        ),
+        Reply::Commands { commands } => table(
+            page,
+            ["command", "kind", "about"],
+            commands.iter().map(|it| [it.name.clone(), word(it.kind), headline(&it.about, 80)]),
+        ),
+        Reply::Planned(planned) => lifecycle::plan(page, planned),
+        Reply::Stopped(stopped) => stopped.handover.iter().for_each(|it| handover(page, it, None)),
+        Reply::Applied(applied) => lifecycle::applied(page, applied),
+        Reply::Explanation(explanation) => lifecycle::explanation(page, explanation),
+        Reply::Settings { settings } => table(
+            page,
+            ["setting", "value", "from"],
+            settings.iter().map(|it| [it.key.clone(), lifecycle::brief(it), it.source.clone()]),
+        ),
+        Reply::Value(setting) => say!(page, "{}", lifecycle::value(&setting.value)),
+        Reply::Setting(setting) => lifecycle::setting(page, setting),
+        Reply::Policies { policies } => table(
+            page,
+            ["policy", "value", "meaning"],
+            policies.iter().map(|it| [it.name.clone(), lifecycle::value(&it.value), it.meaning.clone()]),
         ),
         Reply::Job(report) => {
             job(page, report);
@@ -119,15 +152,15 @@ fn evidence(change: &Change) -> String {
     }
 }
 
-fn settings(page: &mut String, Accepted { file, created, text, diff, queued, executors }: &Accepted) {
+fn settings(page: &mut String, Accepted { file, created, text, diff, owner_running, executors }: &Accepted) {
     let (verb, file) = (if *created { "Wrote and accepted" } else { "Accepted" }, file.display());
     match diff.as_deref().filter(|_| !created) {
         Some("") => say!(page, "{file} is in force already."),
         diff => block(page, &format!("{verb} {file}"), diff.unwrap_or(text)),
     }
     *page = page.trim_start().into();
-    if *queued {
-        say!(page, "\nThe job that is running keeps its settings; these hold from the next one.");
+    if *owner_running {
+        say!(page, "\nExecutors, caps and policy hold at once, and the rest from the next job.");
     }
     if !executors.is_empty() {
         block(
@@ -146,7 +179,8 @@ fn settings(page: &mut String, Accepted { file, created, text, diff, queued, exe
 
 fn check(page: &mut String, check: &Check) {
     let mut rows = vec![
-        ("state", word(check.state)),
+        ("state", check.why.as_ref().map_or(word(check.state), |why| format!("{}: {why}", check.state))),
+        ("open goals", check.open_goals.to_string()),
         ("sandbox", check.sandbox.map_or("none works; `ascender doctor` has the cure".into(), |tier| tier.to_string())),
         ("settings", word(check.settings).replace('_', " ")),
         ("gates", joined(&check.gates)),
@@ -184,6 +218,9 @@ fn job(page: &mut String, JobReport { goal, tally, changes, cost, shortfall, .. 
         _ => {}
     }
     standing.last().iter().flat_map(|change| &change.caveats).for_each(|caveat| say!(page, "{caveat}"));
+    if standing.iter().any(|change| change.in_checkout) {
+        say!(page, "It is in your checkout, uncommitted.");
+    }
     if !tally.is_empty() {
         say!(
             page,

@@ -46,7 +46,7 @@ impl Task<'_> {
 impl Session<'_> {
     fn complete(&self) -> Result<Work> {
         let Task { executors, executor, call, base, .. } = self.task;
-        let files = Files::of(base, executors.checks.guards(&call.parent.commit, base)?);
+        let files = Files::of(base, executors.checks.guards(&call.parent.commit, &self.task.parent, &[])?);
         let context = edit::context(&files, &call.prompt, executor.context.0 as usize);
         let system = if self.task.writes() { edit::INSTRUCTIONS } else { READER };
         let prompt = format!("{}\n# The repository\n\n{context}", self.task.prompt());

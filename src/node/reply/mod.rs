@@ -1,16 +1,20 @@
 //! Everything that can be answered. Text and JSON are two renderings of these.
 
+mod executors;
+mod lifecycle;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use ascender_actors::model::{
-    Advice, Basis, Branch, Budget, Change, ChangeId, Charge, Code, CommitId, Confirmation, ExecutorId, Fault,
-    GateSummary, Goal, GoalId, RetryPolicy, RunId, Stage, Status, Time, Typical, Usage,
+    Branch, Change, ChangeId, Code, CommitId, Condition, Confirmation, ExecutorId, Fault, GateSummary, Goal, GoalId,
+    RunId, Status, Time,
 };
 use serde::Serialize;
 
 use crate::sandbox::Tier;
-use crate::settings::Adapter;
+pub use executors::*;
+pub use lifecycle::*;
 
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
@@ -18,16 +22,51 @@ pub enum Reply {
     Accepted(Accepted),
     Advised(Advised),
     Budget(Spending),
-    Changes { changes: Vec<Change> },
+    Changes {
+        changes: Vec<Change>,
+    },
     Check(Check),
     Demo(Box<Demo>),
     Doctor(Diagnosis),
-    Executors { executors: Vec<ExecutorEntry> },
-    Gates { gates: Vec<GateOutcome> },
-    Goals { goals: Vec<Goal> },
+    Executors {
+        executors: Vec<ExecutorEntry>,
+    },
+    Gates {
+        gates: Vec<GateOutcome>,
+    },
+    Goals {
+        goals: Vec<GoalEntry>,
+    },
+    Goal(Box<GoalDetail>),
+    Forecast {
+        goals: Vec<Forecast>,
+    },
+    Acknowledged(Acknowledged),
+    Contexts(Contexts),
+    Inbox {
+        inputs: Vec<InboxEntry>,
+    },
+    Commands {
+        commands: Vec<CommandEntry>,
+    },
+    Planned(Box<Planned>),
+    Stopped(Stopped),
+    Applied(Applied),
+    Explanation(Box<Explanation>),
+    Settings {
+        settings: Vec<Setting>,
+    },
+    /// Only its value is printed.
+    Value(Setting),
+    Setting(Setting),
+    Policies {
+        policies: Vec<PolicyEntry>,
+    },
     Job(Box<JobReport>),
     Run(Box<RunDetail>),
-    Runs { runs: Vec<RunEntry> },
+    Runs {
+        runs: Vec<RunEntry>,
+    },
     Sandboxed(Sandboxed),
     Verified(Verified),
 }
@@ -38,6 +77,7 @@ impl Reply {
         let failed = |message: &str, hint: &str| Fault::new(Code::CheckFailed, message, hint);
         match self {
             Self::Job(job) => job.shortfall.clone(),
+            Self::Applied(applied) => applied.shortfall.clone(),
             Self::Demo(demo) => demo.job.shortfall.clone(),
             Self::Gates { gates } if gates.iter().any(|gate| !gate.summary.passed) => {
                 Some(failed("a gate did not pass", "`ascender sandbox -- COMMAND` shows what a gate sees"))
@@ -59,130 +99,10 @@ pub struct Accepted {
     pub text: String,
     /// Against the version that was in force, if one was.
     pub diff: Option<String>,
-    /// An owner is at work, so it takes effect with the next job.
-    pub queued: bool,
+    /// Then only executors, caps and policy take effect before the next job.
+    pub owner_running: bool,
     /// From `init`: those in force, and agents that are installed but cannot be used.
     pub executors: Vec<Billing>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Billing {
-    pub id: ExecutorId,
-    /// Whom a call would bill.
-    pub account: Option<String>,
-    /// Why a call would not work.
-    pub problem: Option<Fault>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Spending {
-    #[serde(flatten)]
-    pub spent: Spent,
-    pub caps: Budget,
-    /// The caps that `budget set` has put over the settings files.
-    pub set_by_command: Vec<String>,
-}
-
-#[derive(Debug, Clone, Copy, Serialize)]
-#[serde(into = "SpentFields")]
-pub struct Spent(pub Usage);
-
-#[derive(Serialize)]
-struct SpentFields {
-    calls_24h: u64,
-    calls_30d: u64,
-    tokens_24h: u64,
-    tokens_basis: Basis,
-    /// Null, never 0, where any call's cost is unknown.
-    usd_24h: Option<f64>,
-    usd_basis: Basis,
-    /// The part that the money cap counts.
-    known_usd_24h: Option<f64>,
-}
-
-impl From<Spent> for SpentFields {
-    fn from(Spent(Usage { calls_24h, calls_30d, charge }): Spent) -> Self {
-        let known = charge.cost.basis != Basis::Unknown;
-        Self {
-            calls_24h,
-            calls_30d,
-            tokens_24h: charge.tokens.amount,
-            tokens_basis: charge.tokens.basis,
-            usd_24h: known.then(|| charge.usd()),
-            usd_basis: charge.cost.basis,
-            known_usd_24h: (known || charge.cost.amount > 0).then(|| charge.usd()),
-        }
-    }
-}
-
-/// Of one run, one question or one job.
-#[derive(Debug, Clone, Copy, Serialize)]
-#[serde(into = "CostFields")]
-pub struct Cost(pub Charge);
-
-#[derive(Serialize)]
-struct CostFields {
-    tokens: Option<u64>,
-    tokens_basis: Basis,
-    usd: Option<f64>,
-    usd_basis: Basis,
-}
-
-impl From<Cost> for CostFields {
-    fn from(Cost(charge @ Charge { tokens, cost }): Cost) -> Self {
-        Self {
-            tokens: (tokens.basis != Basis::Unknown).then_some(tokens.amount),
-            tokens_basis: tokens.basis,
-            usd: (cost.basis != Basis::Unknown).then(|| charge.usd()),
-            usd_basis: cost.basis,
-        }
-    }
-}
-
-#[derive(Debug, Serialize)]
-pub struct ExecutorEntry {
-    #[serde(flatten)]
-    pub billing: Billing,
-    pub adapter: Adapter,
-    pub model: Option<String>,
-    pub state: ExecutorState,
-    /// For one that is waiting: why, and until when.
-    pub reason: Option<String>,
-    pub until: Option<Time>,
-    pub priorities: BTreeMap<Stage, i32>,
-    pub daily_calls: Option<u64>,
-    pub monthly_calls: Option<u64>,
-    pub retry: RetryPolicy,
-    #[serde(flatten)]
-    pub spent: Spent,
-    pub typical: Option<Typical>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ExecutorState {
-    Ready,
-    /// For a provider's capacity.
-    Waiting,
-    /// By a ceiling of its own, or by the budget.
-    Capped,
-    /// By a fault that every call would meet.
-    Paused,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Advised {
-    pub stage: Stage,
-    pub executor: Option<ExecutorId>,
-    pub answer: Advice,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum OwnerState {
-    Stopped,
-    Active,
-    Waiting,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -197,7 +117,10 @@ pub enum SettingsState {
 
 #[derive(Debug, Serialize)]
 pub struct Check {
-    pub state: OwnerState,
+    pub state: Condition,
+    /// Why an owner rests.
+    pub why: Option<String>,
+    pub open_goals: usize,
     pub state_dir: PathBuf,
     /// `None` where no tier works.
     pub sandbox: Option<Tier>,
@@ -218,7 +141,7 @@ pub struct Handover {
     /// Why `ascender/accepted` is not at the tip.
     pub lagging: Option<String>,
     pub review: String,
-    /// They lie on uncommitted work, so this applies them to the checkout and does not merge.
+    /// They lie on uncommitted work, so they are to be applied and not merged.
     pub on_snapshot: bool,
     pub take: String,
 }

@@ -1,0 +1,124 @@
+//! `autonomous` and `plan`: an owner that chooses its own work, and the clients that hand it theirs.
+
+use std::thread;
+use std::time::Duration;
+
+use ascender_actors::Autonomy;
+use ascender_actors::model::{Code, Event, Failure, Fault, GoalId, Input, Result, State};
+use ascender_actors::ports::Clock;
+
+use super::Node;
+use super::job::usual_jobs;
+use super::lineup::Selection;
+use super::reply::{Planned, Stopped};
+use super::request::Autonomous;
+use super::session::{LOOK_AGAIN, Owner, SystemClock};
+use crate::ledger::Ledger;
+use crate::settings::Settings;
+
+/// The first and the longest wait before work is tried again after a fault.
+const RECONCILE: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(15 * 60));
+
+impl Node {
+    pub(super) fn autonomous(&self, request: Autonomous) -> Result<Stopped> {
+        let Autonomous { cycles, interval, force_discovery, verbose, quiet, jobs } = request;
+        self.console.set_verbosity(verbose, quiet);
+        let console = self.console.clone();
+        let report = move |cycle: &_| console.cycle(cycle);
+        let state = self.run_cycles(
+            Autonomy::new(cycles.0, interval, Some(jobs.unwrap_or_else(usual_jobs)), report),
+            force_discovery,
+        )?;
+        Ok(Stopped { handover: self.handover(&state, state.base.as_ref())? })
+    }
+
+    /// With an owner at work, that owner does the assessing, and this only shows how things stand.
+    pub(super) fn plan(&self, force_discovery: bool) -> Result<Planned> {
+        let (report, cycles) = std::sync::mpsc::channel();
+        if !self.owner_is_running()? {
+            self.run_cycles(
+                Autonomy::new(Some(1), Duration::ZERO, None, move |cycle| _ = report.send(cycle.clone())),
+                force_discovery,
+            )?;
+        } else if force_discovery {
+            self.submit(&Input::ForceDiscovery)?;
+        }
+        Ok(Planned { cycle: cycles.try_recv().ok(), agenda: self.forecast()? })
+    }
+
+    fn run_cycles(&self, autonomy: std::sync::Arc<Autonomy>, force_discovery: bool) -> Result<State> {
+        self.repository.head()?;
+        let settings = self.settings(&self.state()?)?;
+        let (ownership, state) = (self.become_owner()?, self.state()?);
+        let lineup = self.lineup(&state, Selection::All)?;
+        for executor in self.billing(&state)?.iter().filter(|_| settings.executor.is_none()) {
+            executor
+                .account
+                .iter()
+                .for_each(|account| self.console.notice(&format!("using {}, which bills {account}", executor.id)));
+        }
+        let owner = self.take_over(ownership, lineup, Some(autonomy.clone()))?;
+        let base = state.base.is_none().then(|| self.repository.base_branch(None)).transpose()?;
+        owner.commit(
+            base.map(|branch| Event::BaseChosen { branch })
+                .into_iter()
+                .chain(force_discovery.then_some(Event::DiscoveryForced))
+                .collect(),
+        )?;
+        let outcome = self.keep_going(&owner, &autonomy, settings);
+        let (state, outcome) = owner.leave(outcome);
+        outcome?;
+        // A bounded run that ends on a fault has not done what it was asked.
+        state.blocked.clone().map_or(Ok(state), |failure| Err(failure.fault))
+    }
+
+    /// The actors are started afresh for new settings, and after a fault. The ledger tells them what is left to do.
+    fn keep_going(&self, owner: &Owner, autonomy: &Autonomy, mut settings: Settings) -> Result<()> {
+        while !autonomy.is_finished() {
+            match owner.run(&self.machinery(&settings)?) {
+                Ok(()) => {}
+                Err(fault) if matches!(fault.code, Code::Interrupted | Code::LedgerDamaged | Code::Internal) => {
+                    return Err(fault);
+                }
+                Err(fault) => owner.commit(blocked(&owner.state(), fault))?,
+            }
+            match self.versions(&owner.state()).and_then(|versions| versions.in_force()) {
+                Ok(new) => settings = new.or_detected(&self.repository.root),
+                Err(fault) => self.console.notice(&format!("{fault}; the earlier settings hold")),
+            }
+        }
+        Ok(())
+    }
+
+    /// Hands a job to the autonomous owner, and shows its progress. Returns the state at its end, or `None` if the
+    /// owner stopped first.
+    pub(super) fn attach_job(&self, input: &Input, request: u64) -> Result<Option<(State, GoalId)>> {
+        let Some(ledger) = Ledger::open(&self.folder)? else { return Ok(None) };
+        let mut follower = ledger.follow()?;
+        self.submit(input)?;
+        self.console.notice("the running owner has the goal; Ctrl-C here leaves it with the owner");
+        let ours =
+            |state: &State| state.focused().filter(|it| it.job.charter.request == Some(request)).map(|it| it.goal.id);
+        loop {
+            let (alive, mut ended) = (self.owner_is_running()?, None);
+            follower.catch_up(|event, state| match (event, ours(state)) {
+                (Event::OwnerBlocked { failure }, _) if ended.is_none() => ended = Some(Err(failure.fault.clone())),
+                (Event::JobEnded { .. }, Some(goal)) => ended = Some(Ok((state.clone(), goal))),
+                (event, Some(_)) if ended.is_none() => self.console.progress(event, state),
+                _ => {}
+            })?;
+            if ended.is_some() || !alive {
+                return ended.transpose();
+            }
+            thread::sleep(LOOK_AGAIN * 3);
+        }
+    }
+}
+
+/// The goal in hand rests too, in case it is the cause.
+fn blocked(state: &State, fault: Fault) -> Vec<Event> {
+    let (now, goal) = (SystemClock.now(), state.pursuit().filter(|pursuit| pursuit.goal.id != GoalId::SURVEY));
+    let after = |last| Failure::after(last, fault.clone(), now, RECONCILE);
+    let set_back = goal.map(|it| Event::GoalSetBack { goal: it.goal.id, failure: Some(after(it.failure.as_ref())) });
+    set_back.into_iter().chain([Event::OwnerBlocked { failure: after(state.blocked.as_ref()) }]).collect()
+}

@@ -1,0 +1,205 @@
+//! Goals and context: adding, steering and looking ahead.
+
+use std::collections::BTreeMap;
+
+use ascender_actors::agenda::{Entry, Obstacle, agenda};
+use ascender_actors::model::text::{headline, word};
+use ascender_actors::model::{
+    Code, Context, Fault, Goal, GoalId, GoalSpec, GoalStatus, Input, Order, Pursuit, Result, State, Terms,
+};
+use ascender_actors::ports::{Clock, Inbox as _};
+
+use super::Node;
+use super::inbox::Inbox;
+use super::job::{goal_text, named_metric, own_gate};
+use super::lineup::Selection;
+use super::reply::{Acknowledged, Contexts, Forecast, GoalDetail, GoalEntry, InboxEntry};
+use super::request::{AddContext, AddGoal, Page, Target};
+use super::session::{Receipt, SystemClock};
+use crate::executors::MARKER;
+
+impl Node {
+    pub(super) fn add_goal(&self, request: AddGoal) -> Result<Acknowledged> {
+        if request.target == Target::Itself {
+            return Err(Fault::new(
+                Code::Reserved,
+                "the policy does not let Ascender change itself",
+                "leave out `--target self`",
+            ));
+        }
+        self.repository.head()?;
+        let state = self.state()?;
+        let settings = self.settings_to_show(&state)?.0.or_detected(&self.repository.root);
+        let gates = request.gates.iter().map(|gate| own_gate(gate, &settings)).collect::<Result<_>>()?;
+        let metric = request.metric.as_ref().map(|name| named_metric(Some(name), &settings)).transpose()?;
+        let success_measure = request.success_measure.map(|measure| goal_text(measure, &settings)).transpose()?;
+        let (usual, timing) = (Terms::default(), request.timing);
+        let terms = Terms {
+            success_measure,
+            priority: request.priority.priority.unwrap_or(usual.priority),
+            floor: request.priority.floor.unwrap_or(usual.floor),
+            ceiling: request.priority.ceiling.unwrap_or(usual.ceiling),
+            pinned: request.pin,
+            depends_on: timing.depends_on,
+            deadline: timing.deadline,
+            not_before: timing.not_before,
+            estimate: timing.estimate,
+            value: request.value.unwrap_or(usual.value),
+            urgency: request.urgency.unwrap_or(usual.urgency),
+            confidence: request.confidence.unwrap_or(usual.confidence),
+            cost: request.cost.unwrap_or(usual.cost),
+            risk: request.risk.unwrap_or(usual.risk),
+            scope: request.scope.unwrap_or(usual.scope.clone()),
+            needs: request.needs,
+            ..usual
+        };
+        let spec = GoalSpec { text: goal_text(request.text, &settings)?, gates, metric };
+        // Looking at another branch changes nothing: the goal is for the one that the owner builds on.
+        let branch = state.base.map_or_else(|| self.repository.base_branch(None), Ok)?;
+        self.acknowledge(&Input::AddGoal { spec: spec.into(), terms: terms.into(), branch, salt: SystemClock.random() })
+    }
+
+    pub(super) fn add_context(&self, AddContext { text, source, goal }: AddContext) -> Result<Acknowledged> {
+        let text = goal_text(text, &self.settings_to_show(&self.state()?)?.0)?;
+        self.acknowledge(&Input::AddContext { text, source: headline(&source, 200), goal })
+    }
+
+    pub(super) fn steer(&self, (goal, order): (GoalId, Order)) -> Result<Acknowledged> {
+        Ok(Acknowledged { id: Some(goal.to_string()), ..self.acknowledge(&Input::Steer { goal, order })? })
+    }
+
+    fn acknowledge(&self, input: &Input) -> Result<Acknowledged> {
+        let Receipt { id, queued } = self.submit(input)?;
+        Ok(Acknowledged { id, queued, owner_running: self.owner_is_running()? })
+    }
+
+    fn agenda(&self, state: &State) -> Result<Vec<Entry>> {
+        let roster = self.lineup(state, Selection::All)?.roster.read().clone();
+        let tunable =
+            state.goals().any(|it| it.goal.status == GoalStatus::Open) && self.repository.mentions(None, MARKER);
+        Ok(agenda(state, &roster, tunable, SystemClock.now()))
+    }
+
+    pub(super) fn goals(&self, page: Page) -> Result<Vec<GoalEntry>> {
+        // The inbox is read first, so that a goal taken in between shows twice at worst, and that is caught below.
+        let waiting = Inbox::of(&self.folder).list()?;
+        let (state, known) = (self.state()?, self.newest::<Goal>(page)?);
+        let is_new = |id: &_| state.receipts.iter().all(|(taken, _)| taken != id);
+        let queued = waiting.into_iter().rev().filter_map(|(id, input)| match input {
+            Ok(Input::AddGoal { spec, terms, branch, .. }) if is_new(&id) => {
+                Some(GoalEntry { id: id.0, status: "queued".into(), spec: *spec, terms: *terms, branch })
+            }
+            _ => None,
+        });
+        let known = known.into_iter().filter(|goal| goal.status != GoalStatus::Deleted && goal.id <= state.last_goal);
+        let known = known.map(|Goal { id, spec, terms, branch, status, .. }| GoalEntry {
+            id: id.to_string(),
+            status: word(status),
+            spec,
+            terms,
+            branch,
+        });
+        Ok(queued.chain(known).take(if page.limit == 0 { usize::MAX } else { page.limit as usize }).collect())
+    }
+
+    pub(super) fn inspect_goal(&self, id: GoalId) -> Result<GoalDetail> {
+        let state = self.state()?;
+        let found = state.goals().find(|pursuit| pursuit.goal.id == id);
+        let pursuit = found.ok_or_else(|| {
+            Fault::new(Code::NotFound, format!("there is no goal {id}"), "`ascender goal list` shows the goals")
+        })?;
+        Ok(GoalDetail {
+            goal: pursuit.goal.clone(),
+            standing: self.forecast()?.into_iter().find(|forecast| forecast.entry.goal == id),
+            failure: pursuit.failure.clone(),
+            written_gate: pursuit.written_gate.as_ref().map(|written| written.gate.run.to_string()),
+            steps: state.parts_of(id).map(|part| part.goal.id).collect(),
+            setbacks: pursuit.setbacks.iter().map(|setback| setback.verdict.reason.clone()).collect(),
+        })
+    }
+
+    /// Advice only: it supposes that goals are done one at a time, in today's order, each at its first try.
+    pub(super) fn forecast(&self) -> Result<Vec<Forecast>> {
+        let (state, now) = (self.state()?, SystemClock.now());
+        let took =
+            state.goals().filter(|it| it.goal.status == GoalStatus::Met).map(|it| it.worked.as_secs_f64() / 3600.0);
+        let (done, quickest, slowest) =
+            took.fold((0, f64::MAX, 0.0), |(count, low, high), hours| (count + 1, hours.min(low), hours.max(high)));
+        let effort = |Pursuit { goal, .. }: &Pursuit| match goal.terms.estimate {
+            Some(hours) => (hours, "its own estimate", goal.terms.confidence),
+            None if done >= 3 => ((quickest, slowest), "goals met so far", 0.5),
+            None => ((0.2 * goal.terms.cost, 2.0 * goal.terms.cost), "its cost, as a proxy", 0.2),
+        };
+        let (mut pending, mut forecasts) = (self.agenda(&state)?, Vec::new());
+        let (mut clock, mut finishes) = ((0.0f64, 0.0f64), BTreeMap::new());
+        loop {
+            let needs = |entry: &Entry| {
+                state.pursuits.get(&entry.goal).into_iter().flat_map(|it| it.goal.terms.depends_on.clone())
+            };
+            let is_due = |id: GoalId| {
+                finishes.contains_key(&id) || state.pursuits.get(&id).is_none_or(|it| it.goal.status == GoalStatus::Met)
+            };
+            let passes = |obstacle: &Obstacle| obstacle.ends().is_some() || matches!(obstacle, Obstacle::DependsOn(_));
+            let Some(next) =
+                pending.iter().position(|entry| entry.obstacle.as_ref().is_none_or(passes) && needs(entry).all(is_due))
+            else {
+                break;
+            };
+            let entry = pending.remove(next);
+            let Some(pursuit) = state.pursuits.get(&entry.goal) else { continue };
+            let start =
+                entry.obstacle.as_ref().and_then(Obstacle::ends).map_or(0.0, |at| at.since(now).as_secs_f64() / 3600.0);
+            let ((least, most), basis, confidence) = effort(pursuit);
+            clock = (clock.0.max(start) + least, clock.1.max(start) + most);
+            finishes.insert(entry.goal, clock);
+            let at_risk = pursuit
+                .goal
+                .terms
+                .deadline
+                .is_some_and(|deadline| deadline.since(now).as_secs_f64() / 3600.0 < clock.1);
+            forecasts.push(Forecast {
+                entry,
+                text: headline(&pursuit.goal.spec.text, 80),
+                hours: Some(clock),
+                basis: Some(basis),
+                confidence: Some(confidence),
+                at_risk,
+            });
+        }
+        let stuck = pending.into_iter().filter_map(|entry| {
+            let Pursuit { goal, .. } = state.pursuits.get(&entry.goal)?;
+            Some(Forecast {
+                entry,
+                text: headline(&goal.spec.text, 80),
+                hours: None,
+                basis: None,
+                confidence: None,
+                at_risk: goal.terms.deadline.is_some(),
+            })
+        });
+        Ok(forecasts.into_iter().chain(stuck).collect())
+    }
+
+    pub(super) fn contexts(&self, page: Page) -> Result<Contexts> {
+        Ok(Contexts { contexts: self.newest::<Context>(page)?, derived: self.state()?.discovery.memory })
+    }
+
+    pub(super) fn inbox(&self) -> Result<Vec<InboxEntry>> {
+        let kind = |input: &Input| {
+            serde_json::to_value(input)
+                .ok()
+                .and_then(|it| it.as_str().or(it.as_object()?.keys().next().map(String::as_str)).map(String::from))
+        };
+        let waiting = Inbox::of(&self.folder).list()?.into_iter().map(|(id, input)| match input {
+            Ok(input) => InboxEntry { id, status: "queued", detail: kind(&input).unwrap_or_default() },
+            Err(detail) => InboxEntry { id, status: "unreadable", detail },
+        });
+        Ok(waiting
+            .chain(self.state()?.quarantined.into_iter().map(|(id, detail)| InboxEntry {
+                id,
+                status: "quarantined",
+                detail,
+            }))
+            .collect())
+    }
+}

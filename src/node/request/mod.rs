@@ -1,0 +1,229 @@
+//! Everything that can be asked. The comments are the command line's help.
+
+mod executors;
+mod lifecycle;
+
+use std::path::PathBuf;
+
+use ascender_actors::model::{ChangeId, RunId};
+use clap::{ArgGroup, Args, Subcommand, value_parser};
+use serde::de::DeserializeOwned;
+
+pub use executors::*;
+pub use lifecycle::*;
+
+#[derive(Debug, Subcommand)]
+pub enum Request {
+    /// Make a small repository and improve it: no key, no network, under a minute
+    Demo {
+        /// Where to make it [default: a new temporary folder]
+        #[arg(value_name = "DIR")]
+        folder: Option<PathBuf>,
+    },
+    /// Detect this project's gates, write ascender.toml, and accept it
+    Init,
+    /// Work on a goal, turn after turn, until a change passes the gates
+    Deliver(Deliver),
+    /// Improve a metric, keeping only gains that fresh measurements confirm
+    Optimize(Optimize),
+    /// Run unattended: choose goals, work on them, and rest when nothing is worth doing
+    #[command(visible_alias = "auto")]
+    Autonomous(Autonomous),
+    /// Make one assessment and show what would come next; it may spend a call on discovery, but changes nothing
+    Plan {
+        /// Ask an executor what is worth doing, even if nothing has called for it
+        #[arg(long)]
+        force_discovery: bool,
+    },
+    /// Queue a goal for `autonomous`
+    AddGoal(Box<AddGoal>),
+    /// Tell executors something, in your own words
+    AddContext(AddContext),
+    /// Show the state, the settings in force and what waits to be merged
+    #[command(visible_alias = "status")]
+    Check,
+    /// What was asked for
+    #[command(subcommand)]
+    Goal(GoalRequest),
+    /// Executors' attempts, with their evidence
+    #[command(subcommand)]
+    Run(RunRequest),
+    /// Accepted candidates
+    #[command(subcommand)]
+    Change(ChangeRequest),
+    /// The pass-or-fail commands
+    #[command(subcommand)]
+    Gate(GateRequest),
+    /// The agents, endpoints and commands that do the work
+    #[command(subcommand)]
+    Executor(Box<ExecutorRequest>),
+    /// Calls, tokens and money, against their caps
+    #[command(subcommand)]
+    Budget(BudgetRequest),
+    /// What you have told executors
+    #[command(subcommand)]
+    Context(ContextRequest),
+    /// Inputs on their way to the owner
+    #[command(subcommand)]
+    Inbox(InboxRequest),
+    /// How far Ascender may go by itself
+    #[command(subcommand)]
+    Policy(PolicyRequest),
+    /// Say which commands are immediate, and which are queued for a running owner
+    Commands,
+    /// The settings
+    #[command(subcommand)]
+    Configuration(ConfigurationRequest),
+    /// Run a command where a candidate would run; what it writes is thrown away
+    Sandbox {
+        /// The program and its arguments; a single word with spaces runs under `sh -c`
+        #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+        command: Vec<String>,
+    },
+    /// Check the whole ledger, and all that accepted changes rest on
+    Verify,
+    /// Say what works on this machine, and the cure for what does not
+    Doctor,
+}
+
+#[derive(Debug, Args)]
+pub struct Deliver {
+    #[command(flatten)]
+    pub task: Task,
+    /// The most turns to take
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u32).range(1..))]
+    pub max_turns: u32,
+    /// Candidates in each turn, each a call; the first that passes is taken
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=64))]
+    pub candidates: u32,
+    /// On a stall, spend more: repair a broken build, widen the turns, ask a critic, move to a stronger executor
+    #[arg(long)]
+    pub escalate: bool,
+    /// Do not have an executor write a gate for a goal that has none
+    #[arg(long)]
+    pub no_plan: bool,
+}
+
+#[derive(Debug, Default, Args)]
+#[command(group = ArgGroup::new("way").requires("run"))]
+pub struct Optimize {
+    #[command(flatten)]
+    pub task: Task,
+    /// A metric from the settings [default: the only one]
+    #[arg(long, value_name = "NAME")]
+    pub metric: Option<String>,
+    /// A command to measure, in place of a metric from the settings
+    #[arg(long, value_name = "CMD", conflicts_with = "metric", requires = "way")]
+    pub run: Option<String>,
+    /// A command that builds what --run needs; it is not timed
+    #[arg(long, value_name = "CMD", requires = "run")]
+    pub build: Option<String>,
+    /// Lower the number that --run prints
+    #[arg(long, group = "way")]
+    pub minimize: bool,
+    /// Raise the number that --run prints
+    #[arg(long, group = "way")]
+    pub maximize: bool,
+    /// Shorten the time that --run takes
+    #[arg(long, group = "way")]
+    pub time: bool,
+    /// Candidates in each generation
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u32).range(1..=1024))]
+    pub candidates: u32,
+    /// Generations to run
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
+    pub generations: u32,
+    /// Candidates to work on at a time [default: one for each core, up to 4]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=128))]
+    pub jobs: Option<u32>,
+}
+
+#[derive(Debug, Default, Args)]
+pub struct Task {
+    /// The goal, in plain words; `-` reads it from stdin
+    pub text: String,
+    /// A command that must pass for the goal to be met, or the name of a gate in the settings
+    #[arg(long = "gate", value_name = "CMD")]
+    pub gates: Vec<String>,
+    /// A command that edits files, given the prompt on stdin, in place of the executors in the settings
+    #[arg(long, value_name = "CMD")]
+    pub agent: Option<String>,
+    /// Use only this executor; `tune`, `codex-cli` and `claude-cli` need no settings
+    #[arg(long, value_name = "ID", conflicts_with = "agent")]
+    pub executor: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Args)]
+pub struct Page {
+    /// How many to show, newest first; 0 shows all
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    pub limit: u32,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum RunRequest {
+    /// List runs
+    List(Page),
+    /// Show one run: its verdict, evidence and diff
+    Show {
+        /// As in `run list`
+        id: RunId,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum ChangeRequest {
+    /// List changes
+    List(Page),
+    /// Say what a change does, why, and on what evidence
+    Explain {
+        id: ChangeId,
+        /// Spend one call on an account of it, if its run left none
+        #[arg(long)]
+        ask: bool,
+    },
+    /// Write changes into your checkout; a newer edit of yours is never overwritten
+    Apply {
+        /// [default: all that wait]
+        id: Option<ChangeId>,
+    },
+    /// Drop a change that is not merged, and take it out of your checkout if it is there
+    Revert { id: ChangeId },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum GateRequest {
+    /// Run the gates on your checkout as it is now, in the sandbox
+    Run {
+        /// Only these [default: all]
+        #[arg(value_name = "NAME")]
+        names: Vec<String>,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum ConfigurationRequest {
+    /// Put ascender.toml, as it is now, in force
+    Accept,
+    /// List the settings in force, and where each comes from
+    Show,
+    /// Print one setting's value
+    Get { key: String },
+    /// Set one, over the settings files
+    Set {
+        /// Such as budget.daily_calls
+        key: String,
+        #[arg(required_unless_present = "reset", conflicts_with = "reset")]
+        value: Option<String>,
+        /// Take back what this command has set
+        #[arg(long)]
+        reset: bool,
+    },
+    /// Describe one setting, with its value in each layer
+    Explain { key: String },
+}
+
+/// By the name that it has in the settings.
+fn named<T: DeserializeOwned>(name: &str) -> Result<T, String> {
+    serde_json::from_value(name.into()).map_err(|why| why.to_string())
+}
