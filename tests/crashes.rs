@@ -119,7 +119,7 @@ fn settings_accepted_while_an_owner_runs_hold_for_the_next_job() {
     let job = product.start(DELIVER);
     wait_for("the executor", || sleepers.count() == 1);
     product.write("ascender.toml", agent(FIX));
-    assert_eq!(product.json(&["configuration", "accept"])["queued"], true);
+    assert_eq!(product.json(&["configuration", "accept"])["owner_running"], true);
     product.write(".git/ascender/inbox/0.json", "{ torn");
     job.kill();
     product.ok(DELIVER);

@@ -54,7 +54,7 @@ fn nonsense_and_paths_that_escape_change_nothing() {
         _ => Answer::edit("key.txt", "", KEY),
     });
     let product = served_by(&model);
-    product.refuses(&["deliver", "Anything"]);
+    product.refuses(&["deliver", "Anything", "--no-plan"]);
     assert!(
         product.list("run", "status").iter().all(|status| ["failed", "no_effect", "rejected"].contains(&&**status))
     );

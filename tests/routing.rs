@@ -94,7 +94,7 @@ fn a_dropped_reply_burns_no_turn_and_a_models_talk_of_limits_is_only_talk() {
 
 #[test]
 fn each_stage_goes_to_its_own_best_executor_and_its_answer_is_checked() {
-    let answer = r#"echo written > mark; case $ASCENDER_STAGE in planning) echo '{"steps":["Fix add"]}';; *) echo '{"verdict":"great"}';; esac"#;
+    let answer = r#"echo written > mark; case $ASCENDER_STAGE in planning) echo '{"steps":[{"text":"Fix add"}]}';; *) echo '{"verdict":"great"}';; esac"#;
     let model =
         Model::start(|_, _| Answer::Text(r#"Here: {"goals":[{"text":"Fix add","evidence":"It subtracts"}]}"#.into()));
     let settings = format!(

@@ -117,7 +117,7 @@ fn a_model_that_goes_nowhere_is_stopped() {
     ] {
         let model = Model::start(move |number, _| step(false, number, Ok(script(number))));
         let product = agent_on(&model, false, &format!("[gateway]\n{limits}\n"));
-        assert_has(product.refuses(&["deliver", "x", "--max-turns", "1"]), why);
+        assert_has(product.refuses(&["deliver", "x", "--no-plan", "--max-turns", "1"]), why);
         assert_eq!(model.requests().len(), requests);
     }
 }

@@ -41,9 +41,8 @@ fn uncommitted_work_is_untouched_and_is_what_the_change_starts_from() {
     assert_eq!(product.git(&["log", "--format=%s", ACCEPTED]), "Make add add\nSnapshot of uncommitted work\nWork\n");
     assert!(!product.git(&["ls-tree", "--name-only", ACCEPTED]).contains("secret.pem"));
 
-    let take = reply["handover"]["take"].as_str().unwrap();
-    assert!(!take.contains("merge"));
-    product.sh(&format!("cd tests; {take}"));
+    assert_eq!(reply["handover"]["take"], "ascender change apply");
+    product.ok(&["-C", "tests", "change", "apply"]);
     assert_has(product.read("calc.sh"), "$1 + $2");
 }
 

@@ -25,6 +25,20 @@ pub const ADDS: &str = "sh -c '. ./calc.sh; test $(add 2 3) = 5'";
 pub const FIX: &str = "sed -i 's/$1 - $2/$1 + $2/' calc.sh";
 pub const BREAK: &str = "sed -i 's/\\* 2/* 3/' calc.sh";
 pub const DELIVER: &[&str] = &["deliver", "Make add add", "--gate", ADDS, "--max-turns", "2"];
+pub const ADD_GOAL: &[&str] = &["add-goal", "Make add add", "--gate", ADDS];
+/// Makes the file that the goal's text ends in.
+pub const MAKES: &str = "touch $(sed -n 's/^Make the file //p' | head -1)";
+
+/// Queues a goal that `MAKES` meets.
+pub fn want_file(product: &Product, name: &str, terms: &[&str]) -> String {
+    let (text, gate) = (format!("Make the file {name}"), format!("test -e {name}"));
+    product.json(&[&["add-goal", &text, "--gate", &gate], terms].concat())["id"].as_str().unwrap().into()
+}
+
+/// One field of each, as text.
+pub fn field(rows: &[serde_json::Value], name: &str) -> Vec<String> {
+    rows.iter().map(|row| row[name].as_str().map_or_else(|| row[name].to_string(), Into::into)).collect()
+}
 
 /// Settings for an executor that runs `script`.
 pub fn agent(script: &str) -> String {

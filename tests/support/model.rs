@@ -53,6 +53,10 @@ impl Model {
         self.requests.lock().unwrap().clone()
     }
 
+    pub fn stages(&self) -> Vec<&'static str> {
+        self.requests().iter().map(Request::stage).collect()
+    }
+
     pub fn settings(&self, id: &str) -> String {
         format!(
             "[[executor]]\nid = '{id}'\nadapter = 'openai'\nbase_url = '{}'\nmodel = 'mock'\ncredential_env = 'TEST_KEY'\n",
@@ -65,9 +69,23 @@ impl Request {
     pub fn prompt(&self) -> &str {
         self.body["messages"][1]["content"].as_str().unwrap()
     }
+
+    /// Told by the shape of the answer that it asks for.
+    pub fn stage(&self) -> &'static str {
+        let stages = [("\"hypotheses\"", "discovery"), ("\"steps\"", "planning"), ("\"verdict\"", "evaluation")];
+        stages.into_iter().find(|(field, _)| self.prompt().contains(field)).map_or("mutation", |(_, stage)| stage)
+    }
 }
 
 impl Answer {
+    pub fn json(value: Value) -> Self {
+        Self::Text(value.to_string())
+    }
+
+    pub fn fix() -> Self {
+        Self::edit("calc.sh", "    echo $(($1 - $2))", "    echo $(($1 + $2))")
+    }
+
     pub fn edit(path: &str, old: &str, new: &str) -> Self {
         Self::Text(format!("Here is the fix.\n\n{path}\n<<<<<<< SEARCH\n{old}\n=======\n{new}\n>>>>>>> REPLACE\n"))
     }

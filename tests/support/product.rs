@@ -192,8 +192,7 @@ impl Product {
     /// One field of every goal, run or change, oldest first.
     pub fn list(&self, noun: &str, field: &str) -> Vec<String> {
         let reply = self.json(&[noun, "list", "--limit", "0"]);
-        let text = |row: &Value| row[field].as_str().map_or_else(|| row[field].to_string(), Into::into);
-        reply[format!("{noun}s")].as_array().unwrap().iter().rev().map(text).collect()
+        super::field(reply[format!("{noun}s")].as_array().unwrap(), field).into_iter().rev().collect()
     }
 
     #[track_caller]
@@ -203,6 +202,37 @@ impl Product {
 
     pub fn start(&self, args: &[&str]) -> Running {
         Running(self.ascender(args).process_group(0).stdout(Stdio::null()).spawn().unwrap())
+    }
+
+    /// An owner that runs until it is stopped, and that only input can wake.
+    pub fn start_owner(&self) -> Running {
+        let log = fs::File::create(self.base.path().join("cycles")).unwrap();
+        let mut command = self.ascender(&["--json", "auto", "--interval", "100000"]);
+        Running(command.process_group(0).stdout(log).spawn().unwrap())
+    }
+
+    /// Waits until that owner's latest cycle is in this state, and returns the cycle.
+    #[track_caller]
+    pub fn wait_until(&self, state: &str) -> Value {
+        let mut last = Value::Null;
+        super::wait_for(state, || {
+            let log = fs::read_to_string(self.base.path().join("cycles")).unwrap();
+            last = log.lines().last().and_then(|line| serde_json::from_str(line).ok()).unwrap_or_default();
+            last["state"] == state
+        });
+        last
+    }
+
+    /// Runs an owner for so many cycles, and returns them.
+    #[track_caller]
+    pub fn cycles(&self, count: usize) -> Vec<Value> {
+        let lines = self.ok(&["--json", "auto", "--interval", "0", "--cycles", &count.to_string()]).stdout;
+        lines.lines().take(count).map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    pub fn events(&self) -> u32 {
+        let ledger = rusqlite::Connection::open(self.state().join("ledger.db")).unwrap();
+        ledger.query_row("SELECT count(*) FROM events", [], |row| row.get(0)).unwrap()
     }
 }
 
