@@ -15,7 +15,7 @@ type Commit = (Vec<Event>, oneshot::Sender<Result<()>>);
 #[derive(Clone)]
 pub struct Journal {
     shared: Arc<Shared>,
-    commits: mpsc::Sender<Commit>,
+    submit: Arc<dyn Fn(Commit) + Send + Sync>,
 }
 
 struct Shared {
@@ -29,12 +29,7 @@ impl Journal {
     /// `state` is what `ledger` holds so far.
     pub fn open(mut ledger: impl Ledger + 'static, state: State, clock: Arc<dyn Clock>) -> Result<Self> {
         let (commits, queue) = mpsc::channel::<Commit>();
-        let shared = Arc::new(Shared {
-            state: RwLock::new(state),
-            clock,
-            listeners: Mutex::default(),
-            changed: watch::Sender::new(()),
-        });
+        let shared = Shared::new(state, clock);
         let writer = shared.clone();
         let write = move || {
             let mut outcome = Ok(());
@@ -49,7 +44,16 @@ impl Journal {
             }
         };
         thread::Builder::new().name("ledger".into()).spawn(write).doing("start the ledger's writer")?;
-        Ok(Self { shared, commits })
+        Ok(Self { shared, submit: Arc::new(move |commit| _ = commits.send(commit)) })
+    }
+
+    /// With no writer: each commit is made on its caller's thread.
+    #[cfg(test)]
+    pub(crate) fn inline(ledger: impl Ledger + 'static, state: State, clock: Arc<dyn Clock>) -> Self {
+        let (shared, ledger) = (Shared::new(state, clock), Mutex::new(ledger));
+        let writer = shared.clone();
+        let submit = move |(events, reply): Commit| _ = reply.send(writer.record(&mut *ledger.lock(), &events));
+        Self { shared, submit: Arc::new(submit) }
     }
 
     /// Returns once the events are durable and the state shows them. They stand or fall together.
@@ -58,13 +62,13 @@ impl Journal {
     }
 
     /// The same, from an effect's own thread.
-    pub(crate) fn commit_blocking(&self, event: Event) -> Result<()> {
-        self.send(vec![event]).blocking_recv().map_err(writer_stopped)?
+    pub(crate) fn commit_blocking(&self, events: Vec<Event>) -> Result<()> {
+        self.send(events).blocking_recv().map_err(writer_stopped)?
     }
 
     fn send(&self, events: Vec<Event>) -> oneshot::Receiver<Result<()>> {
         let (reply, outcome) = oneshot::channel();
-        _ = self.commits.send((events, reply));
+        (self.submit)((events, reply));
         outcome
     }
 
@@ -91,6 +95,15 @@ fn writer_stopped(_: oneshot::error::RecvError) -> Fault {
 }
 
 impl Shared {
+    fn new(state: State, clock: Arc<dyn Clock>) -> Arc<Self> {
+        Arc::new(Self {
+            state: RwLock::new(state),
+            clock,
+            listeners: Mutex::default(),
+            changed: watch::Sender::new(()),
+        })
+    }
+
     fn record(&self, ledger: &mut impl Ledger, events: &[Event]) -> Result<()> {
         let at = self.clock.now();
         ledger.append(at, events)?;

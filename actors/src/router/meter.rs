@@ -23,6 +23,6 @@ impl Meter for CallMeter {
     }
 
     fn settle(&self, charge: Charge) -> Result<()> {
-        self.journal.commit_blocking(Event::CallMetered { errand: self.errand, charge })
+        self.journal.commit_blocking(vec![Event::CallMetered { errand: self.errand, charge }])
     }
 }
