@@ -64,6 +64,11 @@ impl Fold<'_> {
         self.state.questions.insert(self.state.last_question, question);
     }
 
+    /// Whoever needs an answer asks again, except a person, who is still waiting.
+    pub(super) fn drop_questions(&mut self) {
+        self.state.questions.retain(|_, question| question.answer.is_some() || question.purpose == Purpose::Person);
+    }
+
     pub(super) fn end_discovery(&mut self, found: usize, hypotheses: Vec<Hypothesis>) {
         let discovery = &mut self.state.discovery;
         discovery.fruitless = if found == 0 { discovery.fruitless + 1 } else { 0 };

@@ -23,7 +23,7 @@ impl Fold<'_> {
         for errand in self.state.spend.under_way().keys().copied().collect::<Vec<_>>() {
             self.settle(errand, false);
         }
-        self.state.questions.retain(|_, question| question.answer.is_some());
+        self.drop_questions();
         if let Some(id) = self.state.focus.take()
             && self.goal(id).is_some_and(|pursuit| pursuit.goal.status == GoalStatus::Deleted)
         {
@@ -65,7 +65,7 @@ impl Fold<'_> {
     pub(super) fn end_job(&mut self, ending: Ending) -> Option<()> {
         let at = self.at;
         self.state.blocked = None;
-        self.state.questions.retain(|_, question| question.answer.is_some());
+        self.drop_questions();
         let Pursuit { job, worked, .. } = self.pursuit()?;
         *worked += job.started.map(|started| at.since(started)).unwrap_or_default();
         job.ending = Some(ending);
