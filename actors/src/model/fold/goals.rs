@@ -2,8 +2,8 @@
 
 use super::{Fold, Row, push_bounded};
 use crate::model::{
-    Branch, Code, Context, Failure, Goal, GoalId, GoalSpec, GoalStatus, Hypothesis, Purpose, Pursuit, Question, Terms,
-    Trigger,
+    Branch, Code, Context, Failure, Goal, GoalId, GoalSpec, GoalStatus, Hypothesis, Purpose, Pursuit, Question, State,
+    Terms, Trigger,
 };
 
 /// Prompts use no more. The table of contexts has them all.
@@ -66,7 +66,13 @@ impl Fold<'_> {
 
     /// Whoever needs an answer asks again, except a person, who is still waiting.
     pub(super) fn drop_questions(&mut self) {
-        self.state.questions.retain(|_, question| question.answer.is_some() || question.purpose == Purpose::Person);
+        let State { questions, discovery, .. } = &mut *self.state;
+        if questions.values().any(|question| question.purpose == Purpose::Discovery && question.answer.is_none()) {
+            // What led to it has not been served after all.
+            let unserved = discovery.served.extract_if(.., |_, at| Some(*at) == discovery.last);
+            discovery.pending.extend(unserved.map(|(trigger, _)| trigger));
+        }
+        questions.retain(|_, question| question.answer.is_some() || question.purpose == Purpose::Person);
     }
 
     pub(super) fn end_discovery(&mut self, found: usize, hypotheses: Vec<Hypothesis>) {
