@@ -10,7 +10,10 @@ impl Fold<'_> {
         self.state.last_change = change.id;
         self.update(change.run, |run| run.change = Some(change.id))?;
         self.close_run(change.run, Verdict::new(Status::Accepted, change.grounds()))?;
-        self.mark_goal(change.goal, GoalStatus::Met)?;
+        // An order may have come between the choice and the commit.
+        if !matches!(self.goal(change.goal)?.goal.status, GoalStatus::Cancelled | GoalStatus::Deleted) {
+            self.mark_goal(change.goal, GoalStatus::Met)?;
+        }
         (self.rows)(Row::Change(&change));
         let pursuit = self.pursuit()?;
         pursuit.setbacks.clear();
