@@ -32,6 +32,11 @@ pub trait Core: Send + Sync + 'static {
 
     /// Copies what the effect needs from the state. `None` if it no longer applies.
     fn prepare(&self, effect: &Self::Effect, state: &State) -> Option<Task>;
+
+    /// Whether an effect's result still has a place in the state. If not, it is dropped.
+    fn still_applies(&self, _: &Self::Effect, _: &State) -> bool {
+        true
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -130,6 +135,7 @@ impl<C: Core> Desk<C> {
         };
         let panicked = returned.is_none();
         match returned {
+            Some(Ok(_)) if !self.journal.read(|state| self.core.still_applies(effect, state)) => {}
             Some(Ok(events)) => self.journal.commit(events).await.unwrap_or_else(|fault| self.control.stop(fault)),
             Some(Err(fault)) => self.control.stop(fault),
             None => {}

@@ -30,7 +30,8 @@ pub trait Seat {
     /// The effects of the last step, once its events are durable.
     fn launch(&mut self, state: &State) -> Vec<(String, Task)>;
 
-    fn finish(&mut self, effect: &str);
+    /// Whether its result still applies.
+    fn finish(&mut self, effect: &str, state: &State) -> bool;
 }
 
 struct Seated<C: Core> {
@@ -59,8 +60,9 @@ impl<C: Core> Seat for Seated<C> {
         tasks
     }
 
-    fn finish(&mut self, effect: &str) {
-        self.under_way.retain(|other| format!("{other:?}") != effect);
+    fn finish(&mut self, effect: &str, state: &State) -> bool {
+        let index = self.under_way.iter().position(|other| format!("{other:?}") == effect).unwrap();
+        self.core.still_applies(&self.under_way.remove(index), state)
     }
 }
 

@@ -128,10 +128,10 @@ impl Simulation {
                 }
             }
             Progress::Returned(returned) => {
-                self.process.actors[actor].seat.finish(&effect);
+                let applies = self.journal.read(|state| self.process.actors[actor].seat.finish(&effect, state));
                 self.process.actors[actor].woken = true;
                 match returned {
-                    Ok(events) if events.is_empty() => {}
+                    Ok(events) if events.is_empty() || !applies => {}
                     Ok(events) => self.submit(actor, events),
                     Err(fault) => {
                         assert_ne!(fault.code, Code::Internal, "{fault}");

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use crate::actor::{Core, Step, Task};
 use crate::model::{
-    Active, Event, Gate, GateResult, GateSummary, Health, Job, Metric, Phase, Pursuit, Result, Run, RunId, State,
-    Status, Time, Tree, Verdict,
+    Active, Event, Gate, GateResult, GateSummary, GoalId, Health, Job, Metric, Phase, Pursuit, Result, Run, RunId,
+    State, Status, Time, Tree, Verdict,
 };
 use crate::ports::{Bench, Miss, Workshop};
 
@@ -22,7 +22,8 @@ pub struct VerifierCore(pub Arc<Workshop>);
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Effect {
-    CheckParent,
+    /// For the job that had this turn, which can be called off meanwhile.
+    CheckParent(Option<GoalId>, u64),
     Screen(RunId),
     Confirm(RunId),
 }
@@ -34,7 +35,7 @@ impl Core for VerifierCore {
     fn step(&self, state: &State, under_way: &[Effect], _: Time) -> Step<Effect> {
         let Some(Active { pursuit, cohort, .. }) = state.active() else {
             return if needs_baseline(state) && under_way.is_empty() {
-                Step::start(Effect::CheckParent)
+                Step::start(Effect::CheckParent(state.focus, state.jobs_started))
             } else {
                 Step::idle()
             };
@@ -64,7 +65,7 @@ impl Core for VerifierCore {
         let (pursuit, line) = state.settled()?;
         let examiner = Examiner::new(self.0.clone(), pursuit, line.tree(), state.locked_for(pursuit));
         Some(match effect {
-            Effect::CheckParent => {
+            Effect::CheckParent(..) => {
                 let suspects = line.carried().filter(|_| line.health == Health::Ungated).cloned().collect::<Vec<_>>();
                 let needed = pursuit.wants_more() || pursuit.met_earlier() || pursuit.job.cohort.is_some();
                 Box::new(move || examiner.check_parent(&suspects, needed))
@@ -81,6 +82,11 @@ impl Core for VerifierCore {
                 Box::new(move || examiner.confirm(run, &tree, &metric, &reference, error_rate).map(|event| vec![event]))
             }
         })
+    }
+
+    fn still_applies(&self, effect: &Effect, state: &State) -> bool {
+        let Effect::CheckParent(goal, turn) = effect else { return true };
+        state.pursuit().is_some() && (state.focus, state.jobs_started) == (*goal, *turn)
     }
 }
 
