@@ -54,7 +54,7 @@ impl Executors for Outside {
             world.killed = !world.calm && world.one_in(100);
             // A reply that never arrives costs no more than was reserved for it.
             let tokens = ESTIMATE - OVERRUN + if world.killed { 0 } else { world.below(2 * OVERRUN) };
-            world.bill(name, tokens, used == 0);
+            world.bill(call, tokens, used == 0);
             if world.killed {
                 return Err(Fault::interrupted());
             }
@@ -87,12 +87,13 @@ impl World {
         })
     }
 
-    fn bill(&mut self, executor: &str, tokens: u64, is_new_call: bool) {
-        let (now, budget) = (self.now(), self.roster.budget);
+    fn bill(&mut self, call: &Call, tokens: u64, is_new_call: bool) {
+        let (executor, now, budget) = (call.executor.0.as_str(), self.now(), self.roster.budget);
         if is_new_call {
             self.bills.push(Bill { executor: executor.into(), at: now, tokens: 0 });
         }
         self.bills.last_mut().unwrap().tokens += tokens;
+        let now = now.max(self.admitted[&call.errand]);
         let within = |days| self.bills.iter().filter(move |bill| bill.at + Duration::from_millis(days * DAY) > now);
         let own = || within(1).filter(|bill| bill.executor == executor);
         let ceiling =

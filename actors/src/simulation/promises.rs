@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::process::rules;
+use super::user::is_persons;
 use super::world::{Commit, DAY, MINUTE, PROTECTED, World, branch, passes, tests, value};
+use crate::agenda;
 use crate::model::{
     Change, Condition, Decision, Event, Fate, Goal, GoalId, GoalStatus, Input, InputId, Mark, Origin, Purpose, Pursuit,
     QuestionId, Stage, State, Time,
@@ -57,12 +59,19 @@ impl Promises {
             Event::CallEnded { run, .. } | Event::RunScreened { run, .. } | Event::RunConfirmed { run, .. } => {
                 assert!(state.run(*run).is_some(), "a result was recorded with nowhere to go");
             }
+            Event::CallReserved { errand, .. } => _ = world.admitted.insert(*errand, world.now()),
             Event::CallMetered { errand, .. } => {
                 assert!(state.spend.under_way().contains_key(errand), "a request was made outside the books");
             }
             _ => {}
         }
         world.count("events");
+    }
+
+    /// Every core has had its say.
+    pub fn check_settled(&self, world: &World, state: &State) {
+        let goes_on = state.pursuit().filter(|it| it.job.held.is_none());
+        assert!(!goes_on.is_some_and(|it| is_reserved(world, &it.goal)), "work on a reserved goal goes on");
     }
 
     /// Nothing is under way, and nothing will be for a while.
@@ -74,10 +83,15 @@ impl Promises {
         let asking = state.questions.values().any(|question| question.purpose == Purpose::Discovery);
         assert!(!self.forced || asking || !state.discovery.pending.is_empty(), "a forced discovery was lost");
         let rests = state.rest.as_ref().is_some_and(|rest| rest.condition == Condition::Dormant);
-        let idle = |it: &Pursuit| {
-            it.goal.status != GoalStatus::Deferred
-                && (it.goal.status != GoalStatus::Open || is_reserved(world, &it.goal))
+        let idle = |it @ Pursuit { goal, .. }: &Pursuit| match goal.status {
+            GoalStatus::Open | GoalStatus::Deferred if is_persons(goal) => false,
+            GoalStatus::Open => is_reserved(world, goal) || is_dependent(state, it),
+            GoalStatus::Deferred => {
+                goal.terms.not_before.is_none() || is_reserved(world, goal) || is_dependent(state, it)
+            }
+            _ => true,
         };
+        let rests = rests && state.executors.values().all(|standing| standing.pause.is_none());
         if world.calm && rests && !self.quiet && state.discovery.pending.is_empty() && state.goals().all(idle) {
             let line = &state.lines[&branch()];
             if line.footing.head == world.head {
@@ -92,7 +106,17 @@ impl Promises {
         let month = Duration::from_millis(33 * DAY);
         let calls = world.bills.iter().filter(|bill| bill.at + month > world.now()).count() as u64;
         let has_room = 2 * calls < world.roster.budget.monthly_calls;
-        assert!(self.quiet || !has_room, "it never came to rest: {:?}", state.rest);
+        let open = || {
+            agenda::agenda(state, &world.roster, world.tunable, world.now())
+                .into_iter()
+                .map(|it| (it.goal, it.obstacle))
+        };
+        assert!(
+            self.quiet || !has_room,
+            "it never came to rest: {:?} {:?}",
+            state.discovery.pending,
+            open().collect::<Vec<_>>()
+        );
         let overdue = |last: Time| last + Duration::from_millis(57 * DAY) < world.now();
         assert!(!self.quiet || !self.audits.0.is_some_and(overdue), "the audits have stopped");
         self.alarm = (std::mem::take(&mut self.quiet) && has_room).then_some(world.elapsed);
@@ -128,7 +152,8 @@ impl Promises {
                 let modest = !terms.pinned && (0.0..=1.0).contains(&terms.value) && (0.0..=1.0).contains(&terms.risk);
                 assert!(modest, "an executor ranked its own goal");
             }
-            Event::JobStarted { goal, .. } => {
+            // A person who is waiting is told by a job that is held at once.
+            Event::JobStarted { goal, charter } if charter.request.is_none() => {
                 assert!(!is_reserved(world, &state.pursuits[goal].goal), "a reserved goal was worked on");
             }
             Event::RunChosen { run } => {
@@ -211,16 +236,16 @@ fn is_reserved(world: &World, Goal { terms, .. }: &Goal) -> bool {
     terms.needs.iter().chain(found).any(|it| always.contains(it) || world.roster.policy.authority.reserved.contains(it))
 }
 
-fn is_eligible(world: &World, state: &State, Pursuit { goal, failure, .. }: &Pursuit) -> bool {
+fn is_dependent(state: &State, Pursuit { goal, .. }: &Pursuit) -> bool {
+    goal.terms.depends_on.iter().any(|id| state.pursuits.get(id).is_some_and(|it| it.goal.status != GoalStatus::Met))
+}
+
+fn is_eligible(world: &World, state: &State, pursuit @ Pursuit { goal, failure, .. }: &Pursuit) -> bool {
     let mut waits = goal.terms.not_before.into_iter().chain(failure.iter().map(|failure| failure.retry_at));
     goal.status == GoalStatus::Open
         && !is_reserved(world, goal)
+        && !is_dependent(state, pursuit)
         && waits.all(|at| at <= world.now())
-        && goal
-            .terms
-            .depends_on
-            .iter()
-            .all(|id| state.pursuits.get(id).is_none_or(|it| it.goal.status == GoalStatus::Met))
 }
 
 /// The world agrees that the change passed.

@@ -177,6 +177,9 @@ impl Simulation {
             let waits = process.actors[if engaged { ROUTER } else { OWNER }].wake_at.is_some();
             assert!(waits || !world.inbox.is_empty(), "deadlock: {:?}", self.journal.read(|it| it.pursuit().cloned()));
         }
+        if running {
+            self.journal.read(|state| self.book.lock().promises.check_settled(world, state));
+        }
         let alarms = process.actors.iter().filter_map(|actor| actor.wake_at.filter(|_| running));
         let alarms = alarms.map(|at| world.elapsed + at.since(now).as_millis() as u64);
         let next = alarms.chain(process.work.iter().map(|work| work.due)).fold(self.user.due, u64::min);

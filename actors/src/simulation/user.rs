@@ -9,8 +9,8 @@ use super::process::rules;
 use super::promises::Promises;
 use super::world::{DAY, Files, HOUR, MINUTE, World, branch, gate, metric, without_held};
 use crate::model::{
-    Budget, Charter, Decision, Effort, ExecutorId, GoalId, GoalSpec, GoalStatus, Input, Lifecycle, Mark, Order, Origin,
-    PromotionMode, Recorded, RetryMode, RetryPolicy, Roster, Route, Stage, State, Terms,
+    Budget, Charter, Decision, Effort, ExecutorId, Goal, GoalId, GoalSpec, GoalStatus, Input, Lifecycle, Mark, Order,
+    Origin, PromotionMode, Recorded, RetryMode, RetryPolicy, Roster, Route, Stage, State, Terms,
 };
 
 /// Goals of the highest priority, each of which arrives before the last is done.
@@ -54,6 +54,10 @@ pub fn roster(seed: u64) -> Roster {
     roster.policy.lifecycle = Lifecycle { turns: 5, generations: 2, candidates: 2, ..Lifecycle::default() };
     roster.policy.promotion.mode = if seed % 2 == 1 { PromotionMode::Checkout } else { PromotionMode::Branch };
     roster
+}
+
+pub fn is_persons(goal: &Goal) -> bool {
+    matches!(goal.terms.origin, Origin::Owner | Origin::PartOf(_))
 }
 
 fn span(milliseconds: u64) -> Duration {
@@ -115,10 +119,10 @@ impl User {
             self.due = world.elapsed + if world.calm { DAY } else { HOUR };
         } else if world.calm {
             // A person's goal is tried for ever. Those that Ascender found must end by themselves.
-            let theirs = state.goals().map(|it| &it.goal).filter(|goal| {
-                matches!(goal.terms.origin, Origin::Owner | Origin::PartOf(_))
-                    && matches!(goal.status, GoalStatus::Open | GoalStatus::Deferred)
-            });
+            let theirs = state
+                .goals()
+                .map(|it| &it.goal)
+                .filter(|goal| is_persons(goal) && matches!(goal.status, GoalStatus::Open | GoalStatus::Deferred));
             theirs.for_each(|goal| world.send(Ok(Input::Steer { goal: goal.id, order: Order::Cancel })));
             world.killed = world.one_in(15);
             self.due = world.elapsed + DAY;

@@ -11,8 +11,8 @@ use rand::{RngExt, SeedableRng};
 use super::Tally;
 use super::executors::Trouble;
 use crate::model::{
-    Branch, ChangeId, CommandLine, CommitId, Digest, Direction, Gate, Input, InputId, Measure, Metric, Roster, Time,
-    Tree,
+    Branch, ChangeId, CommandLine, CommitId, Digest, Direction, Errand, Gate, Input, InputId, Measure, Metric, Roster,
+    Time, Tree,
 };
 
 /// In milliseconds.
@@ -74,6 +74,8 @@ pub struct World {
     /// By executor, with when it ends.
     pub troubles: BTreeMap<String, (Trouble, u64)>,
     pub bills: Vec<Bill>,
+    /// What the clock showed when each call was let through.
+    pub admitted: BTreeMap<Errand, Time>,
 }
 
 /// The world, as every port.
@@ -103,6 +105,7 @@ impl Outside {
             sent: 0,
             troubles: BTreeMap::new(),
             bills: Vec::new(),
+            admitted: BTreeMap::new(),
         })))
     }
 
