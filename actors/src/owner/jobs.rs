@@ -22,7 +22,10 @@ const MANIFESTS: [&str; 8] =
 
 pub fn advance(state: &State, workshop: &Workshop, now: Time) -> Vec<Event> {
     let authority = &workshop.roster.read().policy.authority;
-    let step = call_off(state).or_else(|| accept(state, authority)).map(|event| vec![event]);
+    let step = call_off(state)
+        .or_else(|| withhold(state, authority))
+        .or_else(|| accept(state, authority))
+        .map(|event| vec![event]);
     step.or_else(|| adopt_plan(state, workshop)).or_else(|| conclude(state, now)).unwrap_or_default()
 }
 
@@ -37,6 +40,15 @@ fn call_off(state: &State) -> Option<Event> {
             format!("`ascender goal resume {id}` takes it up again"),
         ),
     })
+}
+
+/// A requested job has passed no ranking, and Authority can narrow under any job.
+fn withhold(state: &State, authority: &Authority) -> Option<Event> {
+    let goal = &state.pursuit().filter(|pursuit| pursuit.job.held.is_none())?.goal;
+    let decision = authority.withholds(goal.terms.decisions())?;
+    let message = format!("{} needs the decision `{decision}`, which is reserved to the owner", goal.id);
+    let hint = format!("`ascender goal inspect {}` shows what it needs", goal.id);
+    Some(Event::JobHeld { fault: Fault::new(Code::Reserved, message, hint) })
 }
 
 /// Authority is checked again here, since the candidate may need more than the goal did, and it may have narrowed.
@@ -169,7 +181,8 @@ fn aftermath(
                 .chain(failure.as_ref().map(|_| Event::GoalSetBack { goal: goal.id, failure: None }))
                 .collect();
         }
-        // It was called off, or the budget ran out under it. Neither is the goal's failure.
+        // It was called off or withheld, or the budget ran out under it. None is the goal's failure.
+        (_, Ending::Held(Fault { code: Code::CalledOff | Code::Reserved, .. })) => return Vec::new(),
         (GoalStatus::Open, Ending::Held(fault)) if fault.code != Code::BudgetSpent || job.tally.is_empty() => fault,
         (GoalStatus::Open, Ending::Finished) => {
             let why = setbacks.back().map(|setback| format!(": {}", setback.verdict.reason)).unwrap_or_default();
