@@ -9,8 +9,8 @@ use super::user::is_persons;
 use super::world::{Commit, DAY, MINUTE, PROTECTED, World, branch, passes, tests, value};
 use crate::agenda;
 use crate::model::{
-    Change, Condition, Decision, Event, Fate, Goal, GoalId, GoalStatus, Input, InputId, Mark, Origin, Purpose, Pursuit,
-    QuestionId, Stage, State, Time,
+    Change, Condition, Decision, Ending, Event, Fate, Goal, GoalId, GoalStatus, Input, InputId, Mark, Origin, Purpose,
+    Pursuit, QuestionId, Stage, State, Time,
 };
 
 #[derive(Default)]
@@ -27,6 +27,8 @@ pub struct Promises {
     waited: BTreeMap<GoalId, (u64, u64)>,
     /// When the owner last began a discovery, and how many in a row found nothing.
     audits: (Option<Time>, u32),
+    /// For each goal, how often it was held in quick succession, and when last.
+    holds: BTreeMap<GoalId, (u32, u64)>,
     quiet: bool,
     /// When a goal was sent to an owner that was quiet.
     alarm: Option<u64>,
@@ -54,7 +56,15 @@ impl Promises {
                 let exact = state.focused().unwrap().goal.spec.metric.as_ref().unwrap().exact;
                 world.count(if exact { "exact confirmations" } else { "noise confirmations" });
             }
-            Event::GoalOpened { terms, .. } if matches!(terms.origin, Origin::PartOf(_)) => world.count("splits"),
+            Event::GoalOpened { terms, .. } if matches!(terms.origin, Origin::PartOf(_)) => {
+                assert!(state.focused().unwrap().is_wanted(), "a goal was split after it was called off");
+                world.count("splits");
+            }
+            Event::JobEnded { ending: Ending::Held(_) } => {
+                let (count, last) = self.holds.entry(state.focus.unwrap()).or_default();
+                (*count, *last) = (if world.elapsed < *last + 15 * MINUTE { *count + 1 } else { 1 }, world.elapsed);
+                assert!(*count < 8, "a job is started and held over and over");
+            }
             Event::DiscoveryEnded { found: 1.., .. } => world.count("discoveries"),
             Event::CallEnded { run, .. } | Event::RunScreened { run, .. } | Event::RunConfirmed { run, .. } => {
                 assert!(state.run(*run).is_some(), "a result was recorded with nowhere to go");
@@ -212,11 +222,13 @@ impl Promises {
                 let (terms, own) = (&state.pursuits[goal].goal.terms, self.waited.remove(goal).unwrap_or_default().0);
                 // The turns that all of a rival's advantages are worth.
                 let lead = 80 + if terms.pinned { 120 } else { 0 } + if terms.deadline.is_some() { 20 } else { 0 };
+                // The tuner can take a measured goal when no executor could take any other.
+                let competes = charter.request.is_none() && state.pursuits[goal].goal.spec.metric.is_none();
                 let (passed_over, mut longest): (Vec<_>, _) = (eligible().collect(), 0);
                 for other in state.goals().map(|it| it.goal.id).filter(|other| other != goal) {
                     let (turns, unfair) = self.waited.entry(other).or_default();
                     *turns += 1;
-                    if passed_over.contains(&other) && charter.request.is_none() && charter.executor.is_none() {
+                    if passed_over.contains(&other) && competes {
                         (*unfair, longest) = (*unfair + 1, longest.max(*unfair));
                         assert!(*unfair <= own + lead, "{other} is starving");
                     }
