@@ -24,7 +24,7 @@ pub struct Wish {
     pub stage: Stage,
     pub only: Option<ExecutorId>,
     pub may_tune: bool,
-    /// These two hold only if some executor fits them.
+    /// These two hold only if some executor fits them that is neither paused nor spent.
     pub other_than: Option<ExecutorId>,
     pub stronger_than: Option<ExecutorId>,
 }
@@ -46,12 +46,18 @@ pub fn choose(roster: &Roster, state: &State, wish: &Wish, now: Time) -> (Choice
         .filter(allowed)
         .filter_map(|route| Some((*route.priorities.get(&stage)?, route)))
         .collect();
+    let in_service = |route: &Route| {
+        state.executors.get(&route.id).is_none_or(|standing| standing.pause.is_none())
+            && state.spend.admits(route, &roster.budget, now).is_ok()
+    };
     let mut prefer = |fits: &dyn Fn(&Route) -> bool| {
-        if capable.iter().any(|(_, route)| fits(route)) {
+        if capable.iter().any(|(_, route)| fits(route) && in_service(route)) {
             capable.retain(|(_, route)| fits(route));
         }
     };
-    prefer(&|route| wish.other_than.as_ref() != Some(&route.id));
+    if let Some(author) = &wish.other_than {
+        prefer(&|route| route.id != *author);
+    }
     if let Some(weaker) = roster.routes.iter().find(|route| wish.stronger_than.as_ref() == Some(&route.id)) {
         prefer(&|route| route.strength > weaker.strength);
         prefer(&|route| route.strength >= weaker.strength);
