@@ -85,6 +85,8 @@ fn needs(Active { pursuit, baseline, .. }: Active, run: &Run) -> impl Iterator<I
 /// Takes a planner's gate, and its steps if the goal may be split. Nothing else in its answer has any effect.
 fn adopt_plan(state: &State, workshop: &Workshop) -> Option<Vec<Event>> {
     let pursuit @ Pursuit { goal, job, .. } = state.settled()?.0;
+    // A check of the parent that is still under way would not know the new gate.
+    state.baseline().filter(|_| job.held.is_none())?;
     let (question, answer) = state.answer(Purpose::Plan(goal.id))?;
     let Plan { steps, gate } = if let Ok(Advice::Planning(plan)) = answer { plan.clone() } else { Plan::default() };
     let gate = Some(CommandLine::Shell(gate)).filter(|run| !run.is_empty() && goal.spec.gates.is_empty());
