@@ -136,7 +136,7 @@ pub struct Pursuit {
     pub failure: Option<Failure>,
     /// How many jobs had been started when it last had one, or when it was opened.
     pub last_turn: u64,
-    /// The tip on which its last job began.
+    /// The tip on which its last job began, or was held.
     pub last_tip: Option<CommitId>,
     pub worked: Duration,
     pub job: Job,

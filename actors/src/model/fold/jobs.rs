@@ -66,7 +66,11 @@ impl Fold<'_> {
         let at = self.at;
         self.state.blocked = None;
         self.drop_questions();
-        let Pursuit { job, worked, .. } = self.pursuit()?;
+        let tip = self.line().map(|line| line.tip.clone());
+        let Pursuit { job, worked, last_tip, .. } = self.pursuit()?;
+        if ending != Ending::Finished {
+            *last_tip = tip;
+        }
         *worked += job.started.map(|started| at.since(started)).unwrap_or_default();
         job.ending = Some(ending);
         job.judged.clear();
