@@ -116,7 +116,9 @@ impl Autonomy {
         let line = state.lines.get(&branch);
         let is_current = line.zip(state.survey.as_ref()).is_some_and(|(line, survey)| {
             let unmoved = sight.head.as_ref().is_none_or(|head| *head == line.footing.head) && line.leaving.is_empty();
-            unmoved && (&survey.tip, survey.rules) == (&line.tip, workshop.rules.digest)
+            // A crash can fall between the gates and the refs.
+            let shown = state.published.as_ref().is_some_and(|published| published.tip == line.tip);
+            unmoved && shown && (&survey.tip, survey.rules) == (&line.tip, workshop.rules.digest)
         });
         // Someone is waiting for a requested job, which makes its own survey.
         let requested = state.goals().find(|pursuit| pursuit.requested.is_some()).filter(|_| self.jobs.is_some());
