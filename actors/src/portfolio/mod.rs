@@ -72,17 +72,10 @@ fn close_all(cohort: &Cohort, verdict: Verdict) -> impl Iterator<Item = Event> {
 /// Candidates that wait for an interrupted job to resume, and what the next generation is compared with.
 fn still_needed(state: &State) -> Vec<Digest> {
     let cohorts = state.pursuits.values().filter_map(|pursuit| pursuit.job.cohort.as_ref());
-    let waiting = cohorts.flat_map(Cohort::live).flat_map(Run::artifacts);
+    let waiting = cohorts.clone().flat_map(Cohort::live).flat_map(Run::artifacts);
     let climbs = state.pursuits.values().map(|pursuit| &pursuit.job.climb);
     let footholds = climbs.flat_map(|climb| [climb.best.map(|best| best.0), climb.broken]).flatten();
-    // The generation that is closing may hold the next one.
-    let closing = state
-        .pursuit()
-        .iter()
-        .flat_map(|it| &it.job.cohort)
-        .flat_map(|it| &it.runs)
-        .filter_map(Run::candidate)
-        .map(|it| it.digest)
-        .collect::<Vec<_>>();
+    // Any generation that has yet to close may hold the next one.
+    let closing = cohorts.flat_map(|cohort| &cohort.runs).filter_map(Run::candidate).map(|it| it.digest);
     waiting.chain(footholds).chain(closing).chain(state.baseline().map(|baseline| baseline.results)).collect()
 }
