@@ -10,6 +10,8 @@ use crate::model::{
 /// The first and the longest wait, doubling in between.
 const OUTAGE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(5 * 60));
 const PROBE: (Duration, Duration) = (Duration::from_secs(30), Duration::from_secs(15 * 60));
+/// A probe cannot tell whether a cap has room for a request, so it always succeeds.
+const NO_ROOM: Duration = Duration::from_secs(60 * 60);
 /// What a provider asks for is honoured as given, short of the absurd.
 const LONGEST_ASKED: Duration = Duration::from_secs(35 * 24 * 60 * 60);
 
@@ -71,7 +73,8 @@ fn set_aside(
 }
 
 pub fn pause(executor: ExecutorId, fault: Fault, refusals: u32, now: Time) -> Event {
-    Event::ExecutorPaused { executor, pause: Pause { fault, probe_at: now + backoff(PROBE, refusals) } }
+    let wait = if fault.code == Code::BudgetSpent { NO_ROOM } else { backoff(PROBE, refusals) };
+    Event::ExecutorPaused { executor, pause: Pause { fault, probe_at: now + wait } }
 }
 
 fn backoff((first, longest): (Duration, Duration), failures: u32) -> Duration {

@@ -1,7 +1,7 @@
 //! The books of calls, and of the executors that take them.
 
 use super::Fold;
-use crate::model::{Charge, Errand, ExecutorId, Phase, Recorded, Standing};
+use crate::model::{Charge, Code, Errand, ExecutorId, Phase, Recorded, Standing};
 
 impl Fold<'_> {
     pub(super) fn standing(&mut self, executor: ExecutorId) -> &mut Standing {
@@ -14,6 +14,12 @@ impl Fold<'_> {
             && table == "executor"
         {
             self.state.executors.remove(&ExecutorId(id.clone()));
+        }
+        // A cap may have been raised.
+        if setting.path.first().is_some_and(|table| table == "budget") {
+            for standing in self.state.executors.values_mut() {
+                standing.pause.take_if(|pause| pause.fault.code == Code::BudgetSpent);
+            }
         }
         setting.add_to(&mut self.state.recorded);
     }
