@@ -88,6 +88,10 @@ fn adopt_plan(state: &State, workshop: &Workshop) -> Option<Vec<Event>> {
     // A check of the parent that is still under way would not know the new gate.
     state.baseline().filter(|_| job.held.is_none())?;
     let (question, answer) = state.answer(Purpose::Plan(goal.id))?;
+    // No executor could take it, so it is asked again when one can.
+    if answer.as_ref().is_err_and(|fault| fault.code != Code::InvalidAnswer) {
+        return Some(vec![Event::QuestionClosed { question }]);
+    }
     let Plan { steps, gate } = if let Ok(Advice::Planning(plan)) = answer { plan.clone() } else { Plan::default() };
     let gate = Some(CommandLine::Shell(gate)).filter(|run| !run.is_empty() && goal.spec.gates.is_empty());
     let mut events = vec![
