@@ -120,7 +120,7 @@ impl Spend {
 
     pub(super) fn meter(&mut self, errand: Errand, charge: Charge, at: Time) {
         if let Some(reservation) = self.open.get_mut(&errand) {
-            (reservation.charge, reservation.metered) = (charge, at);
+            (reservation.charge, reservation.metered) = (charge, at.max(reservation.metered));
         }
     }
 
@@ -151,8 +151,8 @@ impl Spend {
             .iter()
             .filter(|(id, _)| counts(id))
             .flat_map(|(_, minutes)| minutes.range(now.saturating_sub(MONTH)..));
-        let open =
-            self.open.values().filter(|it| counts(&it.executor)).map(|it| (it.metered.unix_minutes(), (1, it.charge)));
+        // A call under way is never old, however far the clock has jumped.
+        let open = self.open.values().filter(|it| counts(&it.executor)).map(|it| (now, (1, it.charge)));
         let mut usage = Usage::default();
         for (minute, (calls, charge)) in ended.map(|(minute, spent)| (*minute, *spent)).chain(open) {
             usage.calls_30d += if minute + MONTH >= now { calls } else { 0 };
