@@ -141,7 +141,11 @@ fn conclude(state: &State, now: Time) -> Option<Vec<Event>> {
     let stuck = job.held.is_some()
         && state.baseline().is_none()
         && job.cohort.as_ref().is_some_and(|cohort| cohort.stands_on(line, job));
-    let calling = state.questions.values().any(|question| question.executor.is_some() && question.answer.is_none());
+    // The router may be reserving a call for one of the job's questions at this moment, so it closes them first.
+    let calling = state
+        .questions
+        .values()
+        .any(|it| it.answer.is_none() && (it.executor.is_some() || it.purpose != Purpose::Person));
     if (job.cohort.is_some() && !stuck) || calling || state.unpublished().is_some() {
         return None;
     }

@@ -118,13 +118,21 @@ impl Core for RouterCore {
 }
 
 /// A call that nothing is making any more may have been paid for, so it is never made again under its reservation.
-/// A run that waits in a job that is held will get no call at all.
+/// A run, plan or critique that waits in a job that is held will get no call at all.
 fn loose_end(state: &State, idle: &dyn Fn(Errand) -> bool) -> Option<Event> {
     let lost = |(id, question): &(&QuestionId, &Question)| {
         question.executor.is_some() && question.answer.is_none() && idle(Errand::Question(**id))
     };
     if let Some((id, _)) = state.questions.iter().find(lost) {
         return Some(Event::CallRefused { errand: Errand::Question(*id), worked: true });
+    }
+    let needless = |(_, question): &(&QuestionId, &Question)| {
+        matches!(question.purpose, Purpose::Plan(_) | Purpose::Critique(_))
+            && question.executor.is_none()
+            && question.answer.is_none()
+    };
+    if let Some((id, _)) = state.pursuit()?.job.held.as_ref().and_then(|_| state.questions.iter().find(needless)) {
+        return Some(Event::QuestionClosed { question: *id });
     }
     let Active { pursuit, cohort, .. } = state.active()?;
     cohort.live().filter(|run| idle(Errand::Run(run.id))).find_map(|run| {
