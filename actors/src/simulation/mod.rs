@@ -19,7 +19,7 @@ use std::{env, panic};
 
 use scheduler::Simulation;
 
-const QUICK: Range<u64> = 0..6;
+const QUICK: Range<u64> = 0..12;
 
 /// How often each thing happened.
 type Tally = BTreeMap<&'static str, u64>;

@@ -87,6 +87,7 @@ impl Promises {
     /// Nothing is under way, and nothing will be for a while.
     pub fn check_at_ease(&mut self, world: &mut World, state: &State) {
         assert!(world.inbox.is_empty() && !state.has_inputs(), "an input was left waiting");
+        assert_eq!(self.taken.len(), world.acknowledged, "an input was lost");
         assert!(self.asked.iter().all(|id| state.questions.contains_key(id)), "a person's question was dropped");
         assert!(self.deleted.iter().all(|id| state.goals().all(|it| it.goal.id != *id)), "a deleted goal came back");
         assert!(self.alarm.is_none_or(|sent| world.elapsed < sent + 30 * MINUTE), "new input did not wake it");

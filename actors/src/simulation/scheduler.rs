@@ -156,6 +156,10 @@ impl Simulation {
 
     fn commit(&mut self, events: Vec<Event>) {
         for event in &events {
+            // A wait that grows is no livelock.
+            if matches!(event, Event::GoalSetBack { failure: Some(Failure { count: 2.., .. }), .. }) {
+                self.streak = 0;
+            }
             if let Event::SettingRecorded { setting } = event {
                 let roster = &mut self.outside.lock().roster;
                 roster.policy.authority.reserved = serde_json::from_value(setting.value.clone()).unwrap();

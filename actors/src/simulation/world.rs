@@ -70,6 +70,8 @@ pub struct World {
     pub pinned: BTreeSet<Digest>,
     pub inbox: BTreeMap<InputId, Result<Input, String>>,
     pub sent: u64,
+    /// Those of them that can be read.
+    pub acknowledged: usize,
 
     /// By executor, with when it ends.
     pub troubles: BTreeMap<String, (Trouble, u64)>,
@@ -103,6 +105,7 @@ impl Outside {
             pinned: BTreeSet::new(),
             inbox: BTreeMap::new(),
             sent: 0,
+            acknowledged: 0,
             troubles: BTreeMap::new(),
             bills: Vec::new(),
             admitted: BTreeMap::new(),
@@ -133,6 +136,7 @@ impl World {
 
     pub fn send(&mut self, input: Result<Input, String>) {
         self.sent += 1;
+        self.acknowledged += usize::from(input.is_ok());
         self.inbox.insert(InputId(format!("{:06}", self.sent)), input);
     }
 
