@@ -114,7 +114,7 @@ impl User {
                 promises.end_calm(world, state);
                 add_goal(world, needing(&format!("alarm{}", world.sent), 1), Terms::default());
             }
-            world.calm = self.stretches.len() % 2 == 0;
+            world.calm = self.stretches.len().is_multiple_of(2);
             world.troubles.clear();
             self.due = world.elapsed + if world.calm { DAY } else { HOUR };
         } else if world.calm {
