@@ -74,6 +74,14 @@ impl Fold<'_> {
             pursuit.job.climb = Climb::default();
         }
         let (branch, rules) = (pursuit.goal.branch.clone(), pursuit.job.charter.rules);
+        // While the user's own work held a change, what it broke was put down to them.
+        let applied = |id: &ChangeId| {
+            self.state
+                .lines
+                .get(&branch)
+                .is_some_and(|line| line.changes.iter().any(|it| it.id == *id && it.status == ChangeStatus::Applied))
+        };
+        let taken_back = fates.iter().any(|(id, fate)| matches!(fate, Fate::Carried(_)) && applied(id));
         for (change, fate) in fates {
             self.befall(change, fate, !same_tree);
         }
@@ -82,7 +90,7 @@ impl Fold<'_> {
         if !same_tree && old.as_ref().is_some_and(|line| line.footing.head != footing.head) {
             self.trigger(Trigger::Commit);
         }
-        let gated = same_tree && old.as_ref().is_some_and(|line| line.health == Health::Sound);
+        let gated = same_tree && !taken_back && old.as_ref().is_some_and(|line| line.health == Health::Sound);
         let (changes, leaving) = old.map(|line| (line.changes, line.leaving)).unwrap_or_default();
         let mut line = Line { footing, tip, changes, leaving, health: Health::Sound, rules };
         if !gated && line.carried().next().is_some() {
