@@ -16,6 +16,7 @@ use crate::ports::Clock;
 
 /// Moves with neither a pause nor a paid call among them. More is a livelock.
 const LONGEST_STREAK: u32 = 20_000;
+const MOST_COMMITS_AT_ONCE: u32 = 400;
 const BLOCKED: (Duration, Duration) = (Duration::from_secs(30), Duration::from_secs(60 * 60));
 
 pub struct Simulation {
@@ -25,6 +26,8 @@ pub struct Simulation {
     process: Process,
     user: User,
     streak: u32,
+    /// Since time last passed.
+    commits: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -41,7 +44,7 @@ impl Simulation {
         let book = Arc::new(Mutex::new(Book::new(outside.clone())));
         let journal = Journal::inline(book.clone(), State::default(), Arc::new(outside.clone()));
         let (process, user) = (Process::start(&outside, &journal), User::new(seed, &mut outside.lock()));
-        Self { outside, book, journal, process, user, streak: 0 }
+        Self { outside, book, journal, process, user, streak: 0, commits: 0 }
     }
 
     /// Until the user's story ends, or `until`.
@@ -155,6 +158,8 @@ impl Simulation {
     }
 
     fn commit(&mut self, events: Vec<Event>) {
+        self.commits += 1;
+        assert!(self.commits < MOST_COMMITS_AT_ONCE, "livelock: {events:?}");
         for event in &events {
             // A wait that grows is no livelock.
             if matches!(event, Event::GoalSetBack { failure: Some(Failure { count: 2.., .. }), .. }) {
@@ -192,7 +197,9 @@ impl Simulation {
             let book = &mut *self.book.lock();
             book.promises.check_at_ease(world, &book.replayed);
         }
-        world.elapsed = next;
+        if std::mem::replace(&mut world.elapsed, next) < next {
+            self.commits = 0;
+        }
         if self.user.due <= next {
             let book = &mut *self.book.lock();
             self.user.act(world, &book.replayed, &mut book.promises);
