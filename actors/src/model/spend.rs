@@ -133,7 +133,8 @@ impl Spend {
         let reservation = self.open.remove(&errand)?;
         let (minutes, minute) =
             (self.ended.entry(reservation.executor.clone()).or_default(), reservation.metered.unix_minutes());
-        *minutes = minutes.split_off(&minute.saturating_sub(MONTH));
+        // A month more than the caps need, in case the clock is ahead and is then put right.
+        *minutes = minutes.split_off(&minute.saturating_sub(2 * MONTH));
         let (calls, charge) = minutes.entry(minute).or_default();
         (*calls, *charge) = (*calls + 1, *charge + reservation.charge);
         Some(reservation)
