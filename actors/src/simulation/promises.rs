@@ -69,7 +69,6 @@ impl Promises {
             Event::CallEnded { run, .. } | Event::RunScreened { run, .. } | Event::RunConfirmed { run, .. } => {
                 assert!(state.run(*run).is_some(), "a result was recorded with nowhere to go");
             }
-            Event::CallReserved { errand, .. } => _ = world.admitted.insert(*errand, world.now()),
             Event::CallMetered { errand, .. } => {
                 assert!(state.spend.under_way().contains_key(errand), "a request was made outside the books");
             }

@@ -97,6 +97,9 @@ impl Simulation {
                 let (actor, now) = (&mut self.process.actors[index], self.outside.now());
                 let (events, wake_at) = self.journal.read(|state| actor.seat.step(state, now));
                 (actor.woken, actor.wake_at) = (false, wake_at);
+                if let Some(Event::CallReserved { errand, .. }) = events.last() {
+                    self.outside.lock().admitted.insert(*errand, now);
+                }
                 if events.is_empty() { self.make(Move::Launch(index)) } else { self.submit(index, events) }
             }
             Move::Write => {
