@@ -28,7 +28,7 @@ fn a_proposed_goal_is_carried_out_and_labelled() {
     assert_eq!(field(&cycles, "outcome")[..3], ["1 new goal", "met, with 1 change", "null"]);
     assert_eq!(cycles[1]["authority"], "delegated: discovered_goals");
     assert_eq!(model.stages(), ["discovery", "mutation"]);
-    assert_has(product.git(&["log", "-1", ACCEPTED]), "written by a model");
+    assert_has(product.git(&["log", "-1", ACCEPTED]), "An executor wrote the goal's gate");
 }
 
 #[test]
@@ -90,14 +90,15 @@ fn a_gate_that_turns_red_is_a_goal_without_any_model() {
     assert_eq!(product.cycles(1)[0]["state"], "dormant");
     product.sh(BREAK);
     product.commit();
-    assert_eq!(field(&product.cycles(2), "state"), ["active", "dormant"]);
+    product.ok(&["add-goal", "Something else", "--priority", "100"]);
+    assert_eq!(product.cycles(1)[0]["authority"], "delegated: discovered_goals");
     assert_eq!(product.git(&["log", "-1", "--format=%s", ACCEPTED]), "Make the gate `tests` pass\n");
 }
 
 #[test]
 fn marked_literals_are_a_goal_until_the_search_runs_dry() {
     let metric = "[[metric]]\nname = 'miss'\ndirection = 'min'\nrun = \". ./knob.sh; echo $(((K - 7) * (K - 7)))\"\n";
-    let product = Product::new(&[("knob.sh", "K=1 # ascender: tune 0..10\n")], &format!("gate = []\n{metric}"));
+    let product = Product::new(&[("knob.sh", "K=1 # ascender:tune 0..10\n")], &format!("gate = []\n{metric}"));
     let _owner = product.start_owner();
     product.wait_until("dormant");
     assert_has(product.accepted("knob.sh"), "K=7 ");

@@ -2,17 +2,13 @@
 
 use crate::support::*;
 
-fn fix() -> Answer {
-    Answer::edit("calc.sh", "    echo $(($1 - $2))", "    echo $(($1 + $2))")
-}
-
 fn served_by(model: &Model) -> Product {
     Product::new(CALC, &format!("{TESTS}{}", model.settings("model")))
 }
 
 #[test]
 fn an_edit_lands_and_the_model_sees_no_hidden_or_secret_file() {
-    let model = Model::start(|_, _| fix());
+    let model = Model::start(|_, _| Answer::fix());
     let files = [CALC, &[("answers/a", "forty-two"), ("deploy.pem", "private words")]].concat();
     let product = Product::new(&files, &format!("[scope]\nhidden = ['answers']\n{TESTS}{}", model.settings("model")));
     product.ok(DELIVER);
@@ -37,7 +33,7 @@ fn a_block_that_is_off_in_white_space_applies_and_the_file_keeps_its_line_ends()
 
 #[test]
 fn the_model_is_told_why_a_block_did_not_apply() {
-    let model = Model::start(|number, _| if number == 1 { Answer::edit("calc.sh", "}", "};") } else { fix() });
+    let model = Model::start(|number, _| if number == 1 { Answer::edit("calc.sh", "}", "};") } else { Answer::fix() });
     let product = served_by(&model);
     product.ok(DELIVER);
     assert_eq!(product.list("run", "status"), ["failed", "accepted"]);
@@ -68,7 +64,7 @@ fn an_outage_or_a_dropped_connection_burns_no_turn_and_no_call() {
     let model = Model::start(|number, _| match number {
         1 => Answer::Raw(503, "", String::new()),
         2 => Answer::HangUp,
-        _ => fix(),
+        _ => Answer::fix(),
     });
     let product = served_by(&model);
     product.ok(&["deliver", "Make add add", "--gate", ADDS, "--max-turns", "1"]);
@@ -81,7 +77,7 @@ fn an_outage_or_a_dropped_connection_burns_no_turn_and_no_call() {
 #[test]
 fn a_limited_provider_is_left_alone_as_long_as_it_asks() {
     let limited = Model::start(|_, _| Answer::Raw(429, "Retry-After: 3600\r\n", String::new()));
-    let spare = Model::start(|number, _| if number == 1 { fix() } else { Answer::edit("new", "", "x") });
+    let spare = Model::start(|number, _| if number == 1 { Answer::fix() } else { Answer::edit("new", "", "x") });
     let product =
         Product::new(CALC, &format!("{}priority = 200\n{}", limited.settings("first"), spare.settings("second")));
     product.ok(DELIVER);

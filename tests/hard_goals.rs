@@ -41,7 +41,8 @@ fn a_stall_brings_wider_turns_then_a_critic_then_a_stronger_executor() {
 #[test]
 fn a_turn_that_breaks_the_build_gets_one_repair() {
     let build = "[[gate]]\nname = 'build'\nrun = \"! grep -s error: broken\"\n";
-    let script = "if grep -q 'does not build'; then rm broken; else touch work; echo 'error: no' > broken; fi";
+    let script =
+        "if grep -q 'does not build'; then rm broken; else touch work; echo 'work.c:1:1: error: no' > broken; fi";
     let product = Product::new(CALC, &format!("{build}{}", agent(script)));
     product.ok(&["deliver", "Work", "--gate", "test -e work", "--escalate", "--max-turns", "2"]);
     assert_eq!(product.git(&["diff", "--name-only", "main", ACCEPTED]), "work\n");
@@ -74,7 +75,7 @@ fn a_goal_with_no_gate_gets_one_that_fails_first() {
     product.ok(&["deliver", "Make add add"]);
     assert_eq!(product.list("run", "status"), ["rejected", "accepted"]);
     assert_eq!(product.json(&["goal", "inspect", "g1"])["written_gate"], ADDS);
-    assert_has(product.git(&["log", "-1", ACCEPTED]), "written by a model");
+    assert_has(product.git(&["log", "-1", ACCEPTED]), "An executor wrote the goal's gate");
 }
 
 #[test]
@@ -86,7 +87,7 @@ fn a_written_gate_that_passes_already_is_thrown_away_and_the_change_is_labelled(
     let product = served_by(&model);
     product.ok(&["deliver", "Make add add"]);
     assert_eq!(product.json(&["goal", "inspect", "g1"])["written_gate"], json!(null));
-    assert_has(product.git(&["log", "-1", ACCEPTED]), "not checked");
+    assert_has(product.git(&["log", "-1", ACCEPTED]), "The goal is unchecked");
 }
 
 #[test]
@@ -135,5 +136,5 @@ fn a_success_measure_that_nobody_could_judge_is_labelled() {
     let product = calc(FIX);
     product.ok(&[ADD_GOAL, &["--success-measure", "It is elegant"]].concat());
     product.cycles(1);
-    assert_has(product.git(&["log", "-1", ACCEPTED]), "success measure");
+    assert_has(product.git(&["log", "-1", ACCEPTED]), "The success measure was not checked");
 }

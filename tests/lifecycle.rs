@@ -73,7 +73,7 @@ fn a_spent_budget_is_waited_for_and_new_settings_end_the_wait() {
     want_file(&product, "a", &[]);
     want_file(&product, "b", &[]);
     let _owner = product.start_owner();
-    assert_has(product.wait_until("waiting")["next"].to_string(), "wake at");
+    assert_has(product.wait_until("waiting")["basis"].to_string(), "budget.daily_calls");
     assert_eq!(product.list("goal", "status"), ["met", "open"]);
     product.ok(&["configuration", "set", "budget.daily_calls", "2"]);
     product.wait_until("dormant");
@@ -94,14 +94,20 @@ fn a_goal_that_keeps_failing_backs_off_and_starves_nothing() {
 
 #[test]
 fn a_step_that_fails_blocks_the_owner_until_it_is_reconciled() {
-    let product = calc(FIX);
+    let mut product = calc(FIX);
+    let [git, outage] = ["bin/git", "outage"].map(|name| product.base.path().join(name));
+    let (git, flag) = (git.display(), outage.display());
+    let script = format!("case \"$*\" in *commit-tree*) [ -e '{flag}' ] && exit 1;; esac; exec '{git}' \"$@\"");
+    let shims = product.home.join("shims");
+    product.write_program(&shims.join("git"), &script);
+    product.prepend_path(&shims);
     product.cycles(1);
     product.ok(ADD_GOAL);
-    let lock = format!(".git/refs/heads/{ACCEPTED}.lock");
-    product.write(&lock, "");
+    std::fs::write(&outage, "").unwrap();
     let _owner = product.start_owner();
     assert_has(product.wait_until("blocked")["basis"].to_string(), "seen 1 time");
-    std::fs::remove_file(product.root.join(lock)).unwrap();
+    std::fs::remove_file(outage).unwrap();
+    wait_for("the change", || product.list("goal", "status") == ["met"]);
     product.wait_until("dormant");
     assert_has(product.accepted("calc.sh"), "$1 + $2");
     assert_eq!(product.json(&["budget", "show"])["calls_24h"], 1, "the call was made again");

@@ -4,10 +4,6 @@ use serde_json::Value;
 
 use crate::support::*;
 
-fn fix() -> Answer {
-    Answer::edit("calc.sh", "$1 - $2", "$1 + $2")
-}
-
 fn status(product: &Product, id: &str) -> Value {
     let all = product.json(&["executor", "status"]);
     all["executors"].as_array().unwrap().iter().find(|executor| executor["id"] == id).unwrap().clone()
@@ -85,7 +81,7 @@ fn a_dropped_reply_burns_no_turn_and_a_models_talk_of_limits_is_only_talk() {
     let model = Model::start(|number, _| match number {
         1 => Answer::Raw(200, "Content-Type: text/event-stream\r\n", "data: {}\n\n".into()),
         2 => Answer::Text("You've hit your usage limit. 429 usage_limit_reached".into()),
-        _ => fix(),
+        _ => Answer::fix(),
     });
     let product = Product::new(CALC, &model.settings("model"));
     product.ok(DELIVER);

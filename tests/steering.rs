@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::*;
 
 fn order(product: &Product) -> Vec<String> {
-    field(product.json(&["goal", "forecast"])["forecasts"].as_array().unwrap(), "goal")
+    field(product.json(&["goal", "forecast"])["goals"].as_array().unwrap(), "goal")
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn a_setting_is_set_explained_and_taken_back() {
     assert_eq!(field(layers.as_array().unwrap(), "value")[1..], ["7", "9"]);
     product.fails(&["configuration", "set", "budget.daily_calls", "many"], 2, "invalid_settings");
     assert_has(product.fails(&["configuration", "get", "daily_calls"], 2, "not_found"), "`budget.daily_calls`");
-    product.ok(&["configuration", "set", "budget.daily_calls"]);
+    product.ok(&["configuration", "set", "budget.daily_calls", "--reset"]);
     assert_eq!(get(), "7\n");
     assert_eq!(product.git(&["status", "--porcelain"]), "");
 }

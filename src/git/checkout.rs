@@ -156,13 +156,16 @@ impl Checkout {
 }
 
 impl Entry {
+    /// No file or link stands where one of its folders should.
+    fn way_is_clear(&self) -> bool {
+        let in_the_way = |folder: &Path| self.root.join(folder).symlink_metadata().is_ok_and(|it| !it.is_dir());
+        !self.path.ancestors().skip(1).any(in_the_way)
+    }
+
     /// An error where a folder stands at the path, or a file or link on the way to it.
     fn found(&self) -> io::Result<Option<File>> {
-        let in_the_way = |folder: &Path| self.root.join(folder).symlink_metadata().is_ok_and(|it| !it.is_dir());
         let file = self.root.join(&self.path);
-        if self.path.ancestors().skip(1).any(in_the_way)
-            || file.symlink_metadata().is_ok_and(|it| !it.is_file() && !it.is_symlink())
-        {
+        if !self.way_is_clear() || file.symlink_metadata().is_ok_and(|it| !it.is_file() && !it.is_symlink()) {
             // Something that should be absent is absent, whatever has taken its place.
             return if self.new.is_none() { Ok(None) } else { Err(io::ErrorKind::AlreadyExists.into()) };
         }
@@ -176,33 +179,34 @@ impl Entry {
         let file = self.root.join(&self.path);
         let (folder, aside) = (file.parent().unwrap_or(&self.root), self.aside(&file));
         let Ok(found) = self.put_back_stray(&file, &aside).and_then(|()| self.found()) else { return Ok(false) };
-        if found == self.new || found != self.old {
-            return Ok(found == self.new);
+        if found == self.old && found != self.new {
+            self.exchange(&file, &aside)?;
+            sync_folder(folder)?;
         }
+        // Like git, leave no emptied folder: a file may need its place.
+        let emptied = folder.ancestors().take_while(|folder| self.new.is_none() && *folder != self.root);
+        emptied.for_each(|folder| _ = self.way_is_clear().then(|| fs::remove_dir(folder)));
+        Ok(self.found().is_ok_and(|found| found == self.new))
+    }
+
+    fn exchange(&self, file: &Path, aside: &Path) -> io::Result<()> {
         if let Some(new) = &self.new {
-            new.write(&aside, None)?;
+            new.write(aside, None)?;
             if !aside.is_symlink() {
                 // Only the executable bit is git's business. The rest of the mode is the user's.
                 let same_kind = self.old.as_ref().is_some_and(|old| old.kind == new.kind);
-                same_kind.then(|| fs::set_permissions(&aside, file.metadata()?.permissions())).transpose()?;
-                fs::File::open(&aside)?.sync_all()?;
+                same_kind.then(|| fs::set_permissions(aside, file.metadata()?.permissions())).transpose()?;
+                fs::File::open(aside)?.sync_all()?;
             }
         }
         fail::fail_point!("journal-step", |_| std::process::exit(137));
         match (&self.old, &self.new) {
-            (Some(_), Some(_)) => rename(&aside, &file, RenameFlags::EXCHANGE)?,
-            (Some(_), None) => fs::rename(&file, &aside)?,
-            (None, _) => if_exists_skip(rename(&aside, &file, RenameFlags::NOREPLACE))?,
+            (Some(_), Some(_)) => rename(aside, file, RenameFlags::EXCHANGE)?,
+            (Some(_), None) => fs::rename(file, aside)?,
+            (None, _) => if_exists_skip(rename(aside, file, RenameFlags::NOREPLACE))?,
         }
         fail::fail_point!("journal-step", |_| std::process::exit(137));
-        self.put_back_stray(&file, &aside)?;
-        sync_folder(folder)?;
-        // Like git, leave no folder that this has emptied.
-        _ = folder
-            .ancestors()
-            .take_while(|folder| self.new.is_none() && *folder != self.root)
-            .try_for_each(fs::remove_dir);
-        Ok(self.found().is_ok_and(|found| found == self.new))
+        self.put_back_stray(file, aside)
     }
 
     fn aside(&self, file: &Path) -> PathBuf {
@@ -212,7 +216,8 @@ impl Entry {
 
     /// What is aside is one of our two versions, or half of one, or else an edit of the user's that was displaced.
     fn put_back_stray(&self, file: &Path, aside: &Path) -> io::Result<()> {
-        let Some(stray) = if_present(File::read(aside))? else { return Ok(()) };
+        let stray = if self.way_is_clear() { if_present(File::read(aside))? } else { None };
+        let Some(stray) = stray else { return Ok(()) };
         let displaced = self.old.is_some() && Some(&stray) != self.old.as_ref() && self.found()? == self.new;
         if displaced && Some(&stray) != self.new.as_ref() { fs::rename(aside, file) } else { fs::remove_file(aside) }
     }

@@ -222,9 +222,8 @@ impl Autonomy {
         entries: &[Entry],
         now: Time,
     ) -> Step<Effect> {
-        let wakes = next.map_or("wake for new input or a commit".into(), |at| {
-            format!("wake at {at}, or for new input or a commit")
-        });
+        let due = next.map(|at| format!("; something falls due at {at}")).unwrap_or_default();
+        let wakes = format!("assess again in {:?}, or at once for new input{due}", self.interval);
         let cycle = Cycle {
             action: "rest".into(),
             basis: why.clone(),

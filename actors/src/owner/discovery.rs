@@ -135,15 +135,24 @@ pub fn adopt(state: &State, workshop: &Workshop, answer: &Result<Advice, Fault>)
 pub fn evident(state: &State, workshop: &Workshop, line: &Line, tunable: bool) -> Option<Vec<Event>> {
     let roster = workshop.roster.read();
     let survey = state.survey.as_ref().filter(|survey| survey.tip == line.tip)?;
+    let found = Terms { origin: Origin::Survey, ..Terms::default() };
+    // A red gate may hold every other goal up, so its repair outranks any priority.
+    let repair = Terms { priority: 100, urgency: 1.0, ..found.clone() };
     let red = workshop.rules.gates.iter().filter(|gate| survey.red.contains(&gate.name));
     let red = red.map(|gate| {
-        (GoalSpec { text: format!("Make the gate `{}` pass", gate.name), gates: vec![gate.clone()], metric: None }, 70)
+        (
+            GoalSpec { text: format!("Make the gate `{}` pass", gate.name), gates: vec![gate.clone()], metric: None },
+            repair.clone(),
+        )
     });
     let tuned = workshop.rules.metrics.iter().filter(|_| tunable && roster.routes.iter().any(|route| !route.charged));
     let tuned = tuned.map(|metric| {
-        (GoalSpec { text: format!("Tune {}", metric.name), gates: Vec::new(), metric: Some(metric.clone()) }, 20)
+        (
+            GoalSpec { text: format!("Tune {}", metric.name), gates: Vec::new(), metric: Some(metric.clone()) },
+            Terms { priority: 20, ..found.clone() },
+        )
     });
-    red.chain(tuned).find_map(|(spec, priority)| {
+    red.chain(tuned).find_map(|(spec, terms)| {
         let on_base = || state.goals().filter(|it| Some(&it.goal.branch) == state.base.as_ref());
         // Somebody has that gate as a goal already.
         if on_base().any(|it| {
@@ -152,8 +161,7 @@ pub fn evident(state: &State, workshop: &Workshop, line: &Line, tunable: bool) -
             return None;
         }
         match on_base().find(|it| it.goal.spec == spec) {
-            None => open(state, workshop, 0, spec, Terms { origin: Origin::Survey, priority, ..Terms::default() })
-                .map(|event| vec![event]),
+            None => open(state, workshop, 0, spec, terms).map(|event| vec![event]),
             Some(known) => {
                 let (goal, closed) =
                     (known.goal.id, matches!(known.goal.status, GoalStatus::Met | GoalStatus::Abandoned));

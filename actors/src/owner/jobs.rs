@@ -208,7 +208,8 @@ fn aftermath(
     let gives_up = match goal.terms.origin {
         // A search that found nothing will find nothing again, until the code changes.
         Origin::Survey if goal.spec.metric.is_some() => true,
-        Origin::Survey | Origin::Discovery => failure.count >= TRIES,
+        // A goal that was only held, as by someone else's red gate, has not been tried.
+        Origin::Survey | Origin::Discovery => failure.count >= TRIES && failure.fault.code != Code::GateRed,
         Origin::Owner | Origin::PartOf(_) => false,
     };
     let gained_before = goal.spec.metric.is_some()
