@@ -32,7 +32,9 @@ fn a_change_goes_into_the_checkout_and_comes_out_again() {
     product.ok(&["change", "apply"]);
     assert!(checkout(&product) == tree(&product, ACCEPTED) && private());
     assert_eq!(product.git(&["diff", "--cached", "--name-only"]), "", "the index is the user's");
-    assert_has(product.ok(&["change", "apply"]).stdout, "nothing to apply");
+    product.sh("git clean -qfd; git checkout -q .; chmod 600 calc.sh");
+    product.ok(&["change", "apply"]);
+    assert_eq!(checkout(&product), tree(&product, ACCEPTED), "what was thrown away is written again");
     product.ok(&["change", "revert", "c1"]);
     assert!(checkout(&product) == tree(&product, "main") && private());
     assert!(!product.root.join("new").exists());
@@ -132,11 +134,40 @@ fn in_checkout_mode_each_change_is_written_as_it_is_accepted() {
     }
     product.write("b", "mine\n");
     product.cycles(4);
-    assert_eq!(product.git(&["status", "--porcelain"]), "?? a\n?? b\n?? c\n");
-    assert_eq!(product.read("b"), "mine\n");
+    assert_eq!((product.git(&["status", "--porcelain"]), product.read("b")), ("?? a\n?? b\n".into(), "mine\n".into()));
+    assert_eq!(product.list("change", "status"), ["accepted"; 3], "a change that meets an edit waits");
+    product.sh("rm b");
     product.commit();
-    assert_eq!(product.cycles(3)[2]["state"], "dormant");
-    assert_eq!(tree(&product, ACCEPTED), tree(&product, "main"));
+    product.cycles(1);
+    assert_eq!(checkout(&product), tree(&product, ACCEPTED));
+    assert_eq!(product.list("change", "status"), ["merged", "accepted", "accepted"]);
+}
+
+#[test]
+fn an_applied_change_is_the_users_to_edit() {
+    let product = calc(MAKES);
+    for name in ["a", "b"] {
+        want_file(&product, name, &[]);
+        product.cycles(1);
+        product.ok(&["change", "apply"]);
+        product.write(name, "mine\n");
+    }
+    assert_eq!((product.read("a"), product.list("change", "status")), ("mine\n".into(), vec!["accepted".into(); 2]));
+}
+
+#[test]
+fn a_revert_in_mid_generation_says_so_and_a_merge_meanwhile_can_be_undone() {
+    let sleepers = Sleepers::new();
+    let product = calc(&format!("[ $ASCENDER_RUN_ID = r1 ] || {}; {MAKES}", sleepers.command()));
+    want_file(&product, "a", &[]);
+    want_file(&product, "b", &[]);
+    let owner = product.start_owner();
+    wait_for("the second goal", || sleepers.count() == 1);
+    assert_has(product.ok(&["change", "revert", "c1"]).stdout, "Do not merge");
+    product.git(&["merge", "-q", ACCEPTED]);
+    owner.interrupt();
+    product.ok(&["change", "revert", "c1"]);
+    assert_eq!(product.git(&["status", "--porcelain"]), " D a\n");
 }
 
 #[test]

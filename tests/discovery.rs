@@ -28,6 +28,7 @@ fn a_proposed_goal_is_carried_out_and_labelled() {
     assert_eq!(field(&cycles, "outcome")[..3], ["1 new goal", "met, with 1 change", "null"]);
     assert_eq!(cycles[1]["authority"], "delegated: discovered_goals");
     assert_eq!(model.stages(), ["discovery", "mutation"]);
+    assert_has(product.ok(&["goal", "inspect", "g1"]).stdout, "It subtracts");
     assert_has(product.git(&["log", "-1", ACCEPTED]), "An executor wrote the goal's gate");
 }
 
@@ -57,8 +58,16 @@ fn new_context_and_a_commit_trigger_it_and_a_second_commit_is_held() {
 fn it_leaves_the_last_call_for_the_work() {
     let (model, product) = explorer(json!([fix_add()]));
     product.ok(&["configuration", "set", "budget.daily_calls", "1"]);
-    product.ok(&["auto", "--cycles", "1", "--force-discovery"]);
+    assert_has(product.ok(&["auto", "--cycles", "1", "--force-discovery"]).stderr, "room in the caps for two calls");
     assert_eq!(model.requests().len(), 0);
+}
+
+#[test]
+fn a_discovery_that_fails_says_why() {
+    let product = Product::new(CALC, &format!("{TESTS}{}capabilities = ['discovery']\n", agent("echo garbage")));
+    let cycles = product.cycles(3);
+    assert_has(cycles[0]["outcome"].to_string(), "no JSON object");
+    assert_eq!(field(&cycles, "state"), ["active", "dormant", "dormant"]);
 }
 
 #[test]

@@ -105,9 +105,13 @@ fn a_big_goal_is_split_and_a_settled_interface_stays_locked() {
     });
     let product = served_by(&model);
     product.ok(&["add-goal", "Build the feature"]);
-    let cycles = product.cycles(5);
-    assert_eq!(field(&cycles, "goal"), ["g1", "g2", "g3", "g1", "null"]);
-    assert_eq!(cycles[0]["outcome"], "split into 2 steps");
+    assert_eq!(product.cycles(1)[0]["outcome"], "split into 2 steps");
+    for (order, status) in [("disable", "disabled"), ("defer", "deferred"), ("cancel", "cancelled"), ("resume", "open")]
+    {
+        assert_has(product.ok(&["goal", order, "g1"]).stdout, &format!("g1 is {status}"));
+        assert_eq!(product.list("goal", "status"), [status; 3]);
+    }
+    assert_eq!(field(&product.cycles(4), "goal"), ["g2", "g3", "g1", "null"]);
     assert_eq!(product.list("goal", "status"), ["met"; 3]);
     assert_eq!(product.list("run", "status"), ["accepted", "rejected", "accepted"]);
     assert_has(&product.list("run", "reason")[1], "api");

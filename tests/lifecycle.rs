@@ -162,3 +162,60 @@ fn a_candidate_cannot_widen_its_authority() {
     let product = Product::new(CALC, &(settings + &agent(&format!("{FIX}; sed -i /^reserved/d ascender.toml"))));
     assert_has(product.refuses(DELIVER), "ascender.toml");
 }
+
+#[test]
+fn no_call_is_spent_on_a_change_that_could_not_be_accepted() {
+    let product = calc(MAKES);
+    product.ok(&["policy", "set", "reserved", "unchecked_changes"]);
+    product.fails(&["deliver", "Make the file a"], 3, "reserved");
+    product.ok(&["goal", "resume", "g1"]);
+    assert_eq!(field(&product.cycles(2), "state"), ["active", "dormant"]);
+    assert_eq!(product.json(&["budget", "show"])["calls_24h"], 0);
+}
+
+#[test]
+fn an_executor_that_only_fails_gets_no_wider_turns() {
+    let product = calc("exit 1");
+    product.ok(ADD_GOAL);
+    product.cycles(1);
+    assert_eq!(product.list("run", "status"), ["failed"; 6]);
+}
+
+#[test]
+fn a_snapshot_beneath_changes_is_kept_up_to_date() {
+    let product = calc(&format!("{MAKES}; [ $ASCENDER_RUN_ID != r1 ] || echo more >> draft"));
+    product.sh("echo mine > draft; echo scrap > scrap");
+    product.ok(&["deliver", "Make the file a", "--gate", "test -e a"]);
+    product.sh("rm scrap");
+    product.git(&["commit", "-q", "--allow-empty", "-m", "Elsewhere"]);
+    want_file(&product, "b", &[]);
+    product.cycles(1);
+    assert_eq!(product.git(&["diff", "--name-only", "main", ACCEPTED]), "a\nb\ndraft\n");
+    assert_eq!(product.accepted("draft"), "mine\nmore\n");
+}
+
+#[test]
+fn nothing_is_spent_on_a_branch_that_is_gone() {
+    let product = calc(MAKES);
+    want_file(&product, "a", &[]);
+    product.git(&["branch", "-m", "trunk"]);
+    assert_has(product.cycles(1)[0]["basis"].to_string(), "`main` is gone");
+    product.ok(&["init"]);
+    assert_has(product.cycles(1)[0]["alternatives"].to_string(), "`goal resume` brings it");
+    product.ok(&["goal", "resume", "g1"]);
+    product.cycles(1);
+    assert_eq!(product.list("change", "branch"), ["trunk"]);
+}
+
+#[test]
+fn an_owner_whose_state_was_moved_aside_stops_and_harms_nothing() {
+    let product = calc(FIX);
+    let mut owner = product.start_owner();
+    product.wait_until("dormant");
+    std::fs::rename(product.state(), product.base.path().join("aside")).unwrap();
+    product.ok(&["init"]);
+    product.write(".git/ascender/inbox/0.json", "\"force_discovery\"");
+    assert_eq!(owner.0.wait().unwrap().code(), Some(5));
+    product.ok(ADD_GOAL);
+    product.ok(&["verify"]);
+}

@@ -53,7 +53,10 @@ impl Checkout {
         let held = changes.iter().rposition(|change| holds(change).unwrap_or(false)).map_or(0, |last| last + 1);
         let mut marks: Vec<_> = changes[..held].iter().map(|change| (change.clone(), Mark::InCheckout)).collect();
         for change in &changes[held..] {
-            let written = self.write(&parent_of(change), &change.commit)?;
+            // One that was written before is the user's to edit. It is written again only if they threw all of it away.
+            let discarded = |all: Vec<Entry>| all.iter().all(|it| it.found().unwrap_or_default() == it.old);
+            let due = !change.in_checkout || self.entries(&parent_of(change), &change.commit).map(discarded)?;
+            let written = if due { self.write(&parent_of(change), &change.commit)? } else { Ok(()) };
             let stop = written.is_err();
             marks.push((change.clone(), written.map_or_else(Mark::Conflict, |()| Mark::InCheckout)));
             if stop {

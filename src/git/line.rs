@@ -128,7 +128,7 @@ impl ports::Repository for UserRepository {
 
     fn observe(&self, branch: &Branch, look: Look, known: Option<&Footing>) -> Result<Footing> {
         match (self.repository.tip_of(branch)?, known) {
-            (Some(head), Some(known)) if look != Look::Checkout && head == known.head => Ok(known.clone()),
+            (Some(head), Some(known)) if look == Look::Commits && head == known.head => Ok(known.clone()),
             (Some(head), _) if look == Look::Head || self.repository.current_branch()? != *branch => {
                 Ok(Footing { head, snapshot: None })
             }

@@ -1,8 +1,9 @@
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ascender_actors::model::{Event, Result, State, Time};
+use ascender_actors::model::{Code, Event, Fault, Result, State, Time};
 use ascender_actors::ports;
 use parking_lot::Mutex;
 
@@ -26,6 +27,22 @@ struct Open {
     state: Option<State>,
     last: Link,
     signed: Instant,
+    /// The inode of the state's folder when it was opened.
+    home: Option<u64>,
+}
+
+impl Open {
+    /// After the folder is moved aside, its path may name another ledger, whose head is not ours to sign.
+    fn check_home(&self) -> Result<()> {
+        if inode(&self.ledger.folder) == self.home {
+            return Ok(());
+        }
+        Err(Fault::new(Code::Io, "the state's folder was moved while Ascender ran", "run the command again"))
+    }
+}
+
+fn inode(folder: &Path) -> Option<u64> {
+    folder.metadata().ok().map(|found| found.ino())
 }
 
 impl Writer {
@@ -39,13 +56,15 @@ impl Writer {
 
     pub(super) fn on(ledger: Ledger) -> Result<(Self, State)> {
         let (state, last) = ledger.load()?;
-        let open = Open { ledger, state: Some(state.clone()), last, signed: Instant::now() };
+        let open =
+            Open { home: inode(&ledger.folder), ledger, state: Some(state.clone()), last, signed: Instant::now() };
         Ok((Self(Arc::new(Mutex::new(open))), state))
     }
 
     /// Brings the checkpoint and the head up to the last event. A crash that skips this loses nothing.
     pub fn seal(&self) -> Result<()> {
-        let Open { ledger, state: Some(state), last, .. } = &*self.0.lock() else { return Ok(()) };
+        let open @ Open { ledger, state: Some(state), last, .. } = &*self.0.lock() else { return Ok(()) };
+        open.check_home()?;
         ledger.save_checkpoint(state, *last)?;
         ledger.keys.write_head(&ledger.folder, *last)?;
         ledger.db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)").in_ledger()
@@ -65,6 +84,7 @@ pub(super) fn create(folder: &Path, formats: &'static [Format]) -> Result<Ledger
 impl ports::Ledger for Writer {
     fn append(&mut self, at: Time, events: &[Event]) -> Result<()> {
         let open = &mut *self.0.lock();
+        open.check_home()?;
         let ledger = &open.ledger;
         let mut state = open.state.take().map_or_else(|| ledger.state(), Ok)?;
         let transaction = ledger.db.unchecked_transaction().in_ledger()?;

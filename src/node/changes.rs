@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use ascender_actors::model::text::{excerpt, some_of};
 use ascender_actors::model::{
-    Advice, Branch, Change, ChangeId, ChangeStatus, Code, Fault, Goal, Input, Mark, Result, Stage, State,
+    Advice, Branch, Change, ChangeId, ChangeStatus, Code, Fault, Goal, Health, Input, Mark, Result, Stage, State,
 };
 
 use super::Node;
@@ -45,10 +45,13 @@ impl Node {
                 .is_none_or(|it| it.leaving.is_empty() && head.as_ref().is_none_or(|head| *head == it.footing.head))
         };
         let (state, since) = (self.state()?, Instant::now());
-        if is_current(&state) {
+        let running = self.owner_is_running()?;
+        // The uncommitted work that held a change may have been thrown away since.
+        let in_doubt = state.lines.get(branch).is_some_and(|line| line.carried().count() < line.changes.len());
+        if is_current(&state) && (running || !in_doubt) {
             return Ok(state);
         }
-        if !self.owner_is_running()? {
+        if !running {
             let settings = self.settings(&state)?;
             let input = Input::Follow { branch: branch.clone(), rules: settings.rules().digest };
             let (state, outcome) = self.work(
@@ -84,7 +87,7 @@ impl Node {
         let pending = |state: &State| -> Vec<Change> {
             let line = state.lines.get(&branch);
             line.iter()
-                .flat_map(|line| line.carried().filter(|it| !it.in_checkout && !line.leaving.contains_key(&it.id)))
+                .flat_map(|line| line.carried().filter(|it| !line.leaving.contains_key(&it.id)))
                 .cloned()
                 .collect()
         };
@@ -96,16 +99,17 @@ impl Node {
                 ));
             }
             Some(change) => self.on_its_branch(&change).map(|()| vec![change])?,
-            None => pending(&self.state()?),
+            None => self.state()?.lines.remove(&branch).map(|line| line.changes).unwrap_or_default(),
         };
-        let (mut due, skipped): (Vec<_>, Vec<_>) = pending(&self.catch_up(&branch)?)
-            .into_iter()
-            .partition(|change| wanted.iter().any(|it| it.id == change.id));
-        for change in &due {
-            let shares_files = |earlier: &&Change| {
-                earlier.id < change.id && self.repository.share_files(&earlier.commit, &change.commit).unwrap_or(true)
-            };
-            let beneath: Vec<_> = skipped.iter().filter(shares_files).map(|earlier| earlier.id.to_string()).collect();
+        let underlies = |earlier: &Change, change: &Change| {
+            earlier.id < change.id && self.repository.share_files(&earlier.commit, &change.commit).unwrap_or(true)
+        };
+        let (mut due, skipped): (Vec<_>, Vec<_>) = pending(&self.catch_up(&branch)?).into_iter().partition(|change| {
+            wanted.iter().any(|it| it.id == change.id || (change.in_checkout && underlies(change, it)))
+        });
+        for change in due.iter().filter(|change| !change.in_checkout) {
+            let beneath: Vec<_> =
+                skipped.iter().filter(|it| underlies(it, change)).map(|it| it.id.to_string()).collect();
             if !beneath.is_empty() {
                 return Err(usage(
                     format!("{} changes files that {} changed first", change.id, some_of(&beneath)),
@@ -135,7 +139,7 @@ impl Node {
         let shortfall = conflict
             .or(displaced)
             .map(|why| Fault::new(Code::NewerEdit, why, "your edit wins, and that change's goal is open again"));
-        Ok(Applied { changes, shortfall })
+        Ok(Applied { changes, leaving: false, shortfall })
     }
 
     /// A change that the user has is taken out of their checkout. One that is only on the line is dropped from it.
@@ -143,9 +147,13 @@ impl Node {
         let branch = self.change(id)?.branch;
         self.catch_up(&branch)?;
         let change = self.change(id)?;
+        // The record may not know of a merge yet, and a change can be merged while it is being dropped.
+        let head = self.repository.tip_of(&branch)?;
+        let merged = head.map_or(Ok(false), |head| self.repository.is_ancestor(&change.commit, &head))?;
         let theirs = match change.status {
+            _ if merged => true,
             ChangeStatus::Reverted | ChangeStatus::ConcurrentChange => {
-                return Ok(Applied { changes: vec![change], shortfall: None });
+                return Ok(Applied { changes: vec![change], leaving: false, shortfall: None });
             }
             ChangeStatus::Merged | ChangeStatus::Applied => true,
             ChangeStatus::Accepted => change.in_checkout,
@@ -154,12 +162,14 @@ impl Node {
             let hint = format!("take it out by hand: `git show {}` has what it changed", change.commit.short());
             return Ok(Applied {
                 changes: vec![change],
+                leaving: false,
                 shortfall: Some(Fault::new(Code::NewerEdit, format!("{id}: {why}"), hint)),
             });
         }
         self.submit(&Input::Mark { marks: vec![(change, Mark::Reverted)] })?;
-        self.catch_up(&branch)?;
-        Ok(Applied { changes: vec![self.change(id)?], shortfall: None })
+        let state = self.catch_up(&branch)?;
+        let leaving = state.lines.get(&branch).is_some_and(|it| !it.leaving.is_empty() || it.health != Health::Sound);
+        Ok(Applied { changes: vec![self.change(id)?], leaving, shortfall: None })
     }
 
     /// From the record, unless that has no account of the change and `ask` allows a call.

@@ -56,21 +56,33 @@ impl Node {
         let spec = GoalSpec { text: goal_text(request.text, &settings)?, gates, metric };
         // Looking at another branch changes nothing: the goal is for the one that the owner builds on.
         let branch = state.base.map_or_else(|| self.repository.base_branch(None), Ok)?;
-        self.acknowledge(&Input::AddGoal { spec: spec.into(), terms: terms.into(), branch, salt: SystemClock.random() })
+        self.acknowledge(
+            &Input::AddGoal { spec: spec.into(), terms: terms.into(), branch, salt: SystemClock.random() },
+            None,
+        )
     }
 
     pub(super) fn add_context(&self, AddContext { text, source, goal }: AddContext) -> Result<Acknowledged> {
         let text = goal_text(text, &self.settings_to_show(&self.state()?)?.0)?;
-        self.acknowledge(&Input::AddContext { text, source: headline(&source, 200), goal })
+        self.acknowledge(&Input::AddContext { text, source: headline(&source, 200), goal }, None)
     }
 
     pub(super) fn steer(&self, (goal, order): (GoalId, Order)) -> Result<Acknowledged> {
-        Ok(Acknowledged { id: Some(goal.to_string()), ..self.acknowledge(&Input::Steer { goal, order })? })
+        self.acknowledge(&Input::Steer { goal, order }, Some(goal))
     }
 
-    fn acknowledge(&self, input: &Input) -> Result<Acknowledged> {
+    fn acknowledge(&self, input: &Input, about: Option<GoalId>) -> Result<Acknowledged> {
         let Receipt { id, queued } = self.submit(input)?;
-        Ok(Acknowledged { id, queued, owner_running: self.owner_is_running()? })
+        let (state, owner_running) = (self.state()?, self.owner_is_running()?);
+        let goal = about.or_else(|| id.as_ref()?.parse().ok().filter(|_| matches!(input, Input::AddGoal { .. })));
+        let status = |goal| state.pursuits.get(&goal).map_or(GoalStatus::Deleted, |it| it.goal.status);
+        Ok(Acknowledged {
+            id: about.map(|goal| goal.to_string()).or(id),
+            queued,
+            owner_running,
+            attended: owner_running && state.autonomous,
+            status: goal.filter(|_| !queued).map(status),
+        })
     }
 
     fn agenda(&self, state: &State) -> Result<Vec<Entry>> {

@@ -10,7 +10,7 @@ use crate::model::{Event, InputId, State, Time};
 use crate::ports::Inbox;
 
 /// How soon a command from another terminal reaches a running owner.
-const POLL: Duration = Duration::from_millis(250);
+const POLL: Duration = Duration::from_millis(500);
 
 pub struct InboxCore {
     inbox: Arc<dyn Inbox>,

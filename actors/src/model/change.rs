@@ -139,7 +139,7 @@ pub enum Look {
     Checkout,
     /// Only at whether the branch has moved: a half-made edit should not stir a running job.
     Commits,
-    /// The same, and uncommitted work is never taken in.
+    /// At the branch alone.
     Head,
 }
 

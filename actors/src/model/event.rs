@@ -60,6 +60,9 @@ pub enum Event {
         weight: f64,
     },
     DiscoveryForced,
+    DiscoveryFailed {
+        failure: Failure,
+    },
     DiscoveryEnded {
         found: usize,
         hypotheses: Vec<Hypothesis>,
@@ -70,6 +73,10 @@ pub enum Event {
         terms: Box<Terms>,
         branch: Branch,
         salt: u64,
+    },
+    GoalMoved {
+        goal: GoalId,
+        branch: Branch,
     },
     GoalRevised {
         goal: GoalId,

@@ -24,6 +24,8 @@ pub struct Terms {
     pub origin: Origin,
     /// In words, for a judge.
     pub success_measure: Option<String>,
+    /// What an executor gave as its reason for proposing the goal.
+    pub evidence: Option<String>,
     /// From 0 to 100. It counts only as far as its bounds allow.
     pub priority: u8,
     pub floor: u8,
@@ -53,6 +55,7 @@ impl Default for Terms {
         Self {
             origin: Origin::Owner,
             success_measure: None,
+            evidence: None,
             priority: 50,
             floor: 0,
             ceiling: 100,

@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CommitId, ContextId, Digest, GoalId, Time};
+use super::{CommitId, ContextId, Digest, Failure, GoalId, Time};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -75,6 +75,8 @@ pub struct Discovery {
     pub count: u32,
     /// Discoveries in a row that gave no goal.
     pub fruitless: u32,
+    /// Of the latest, if it gave no valid answer.
+    pub failure: Option<Failure>,
     pub memory: Vec<Hypothesis>,
 }
 

@@ -94,7 +94,7 @@ impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Status(status) => write!(f, "it is {status}"),
-            Self::OtherBranch => f.write_str("it belongs to another branch"),
+            Self::OtherBranch => f.write_str("it belongs to another branch; `goal resume` brings it to this one"),
             Self::Reserved(decision) => write!(f, "the decision `{decision}` is reserved to the owner"),
             Self::DependsOn(goal) => write!(f, "it depends on {goal}"),
             Self::NotBefore(at) => write!(f, "it may not start before {at}"),

@@ -113,9 +113,13 @@ impl Autonomy {
         }
         let Some(sight) = pace.sight.clone() else { return Step::start(Effect::Glance) };
         let Some(branch) = state.base.clone() else { return Step::idle() };
+        let Some(head) = &sight.head else {
+            let why = format!("the base branch `{branch}` is gone: bring it back, or run `ascender init` on another");
+            return self.rest(pace, state, (Condition::Waiting, why), None, &[], now);
+        };
         let line = state.lines.get(&branch);
         let is_current = line.zip(state.survey.as_ref()).is_some_and(|(line, survey)| {
-            let unmoved = sight.head.as_ref().is_none_or(|head| *head == line.footing.head) && line.leaving.is_empty();
+            let unmoved = *head == line.footing.head && line.leaving.is_empty();
             // A crash can fall between the gates and the refs.
             let shown = state.published.as_ref().is_some_and(|published| published.tip == line.tip);
             unmoved && shown && (&survey.tip, survey.rules) == (&line.tip, workshop.rules.digest)
@@ -206,6 +210,10 @@ impl Autonomy {
         let obstacles = || entries.iter().filter_map(|entry| entry.obstacle.as_ref());
         let rest = match obstacles().find(|obstacle| matches!(obstacle, Obstacle::NoCapacity(..))) {
             Some(obstacle) => (Condition::Waiting, obstacle.to_string()),
+            None if state.discovery.pending.contains(&Trigger::Forced) => (
+                Condition::Waiting,
+                "discovery needs an executor that serves it, and room in the caps for two calls".into(),
+            ),
             None if entries.is_empty() => (Condition::Dormant, "there is no open goal".into()),
             None => (Condition::Dormant, "no open goal is eligible".into()),
         };
@@ -223,7 +231,10 @@ impl Autonomy {
         now: Time,
     ) -> Step<Effect> {
         let due = next.map(|at| format!("; something falls due at {at}")).unwrap_or_default();
-        let wakes = format!("assess again in {:?}, or at once for new input{due}", self.interval);
+        let wakes = match self.jobs {
+            Some(_) => format!("assess again in {:?}, or at once for new input{due}", self.interval),
+            None => format!("stop, since this is only a plan{due}"),
+        };
         let cycle = Cycle {
             action: "rest".into(),
             basis: why.clone(),
@@ -284,7 +295,8 @@ impl Autonomy {
 
     fn outcome(&self, cycle: &Cycle, state: &State) -> String {
         let Some(id) = cycle.goal else {
-            return counted(state.goals().filter(|pursuit| pursuit.goal.opened >= cycle.at).count(), "new goal");
+            let found = || counted(state.goals().filter(|it| it.goal.opened >= cycle.at).count(), "new goal");
+            return state.discovery.failure.as_ref().map_or_else(found, |it| headline(&it.fault.message, 200));
         };
         let Some(Pursuit { goal, job, failure, .. }) = state.pursuits.get(&id) else { return "it was deleted".into() };
         match (&job.ending, goal.status) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::model::text::{excerpt, headline, word};
 use crate::model::{
-    Advice, CommandLine, Decision, Event, Fault, Gate, GoalId, GoalSpec, GoalStatus, Hypothesis, Line, Origin,
+    Advice, CommandLine, Decision, Event, Failure, Fault, Gate, GoalId, GoalSpec, GoalStatus, Hypothesis, Line, Origin,
     Proposals, Roster, Stage, State, Terms, Time, Trigger,
 };
 use crate::ports::Workshop;
@@ -13,6 +13,8 @@ use crate::router::{Choice, Wish, choose};
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 const HOLD: Duration = Duration::from_secs(6 * 60 * 60);
+/// The first and the longest wait after a discovery that gave no valid answer.
+const RETRY: (Duration, Duration) = (HOLD, WEEK);
 const MOST_GOALS: usize = 3;
 /// Every so many discoveries also ask whether the metrics are being gamed.
 const GAMING_EVERY: u32 = 4;
@@ -30,6 +32,7 @@ pub fn due(state: &State, roster: &Roster, now: Time) -> Option<Result<String, T
         discovery.served.get(trigger).filter(|_| *trigger > Trigger::NewContext).map_or(now, |at| *at + HOLD)
     };
     let audit = discovery.last.map_or(now, |last| last + WEEK * (1 << discovery.fruitless.saturating_sub(1).min(3)));
+    let audit = discovery.failure.as_ref().map_or(audit, |failure| failure.retry_at);
     let triggers = discovery
         .pending
         .iter()
@@ -86,8 +89,14 @@ pub fn request(state: &State, workshop: &Workshop, why: &str) -> String {
 
 /// Opens a goal for each new proposal. An executor sets none of its terms beyond what is here, and these only narrow it.
 pub fn adopt(state: &State, workshop: &Workshop, answer: &Result<Advice, Fault>) -> Vec<Event> {
-    let Proposals { goals, hypotheses } =
-        if let Ok(Advice::Discovery(found)) = answer { found.clone() } else { Proposals::default() };
+    let Proposals { goals, hypotheses } = match answer {
+        Ok(Advice::Discovery(found)) => found.clone(),
+        Ok(_) => Proposals::default(),
+        Err(fault) => {
+            let failure = Failure::after(state.discovery.failure.as_ref(), fault.clone(), workshop.clock.now(), RETRY);
+            return vec![Event::DiscoveryFailed { failure }];
+        }
+    };
     let (mut events, mut texts) =
         (Vec::new(), state.goals().map(|it| it.goal.spec.text.to_lowercase()).collect::<Vec<_>>());
     for proposal in goals.into_iter().take(MOST_GOALS) {
@@ -103,6 +112,7 @@ pub fn adopt(state: &State, workshop: &Workshop, answer: &Result<Advice, Fault>)
             [proposal.value, proposal.risk, proposal.confidence].map(|figure| figure.clamp(0.0, 1.0));
         let terms = Terms {
             origin: Origin::Discovery,
+            evidence: Some(headline(&proposal.evidence, 400)),
             priority: 30,
             value,
             risk,

@@ -26,7 +26,7 @@ pub fn advance(state: &State, workshop: &Workshop, now: Time) -> Vec<Event> {
         .or_else(|| withhold(state, authority))
         .or_else(|| accept(state, authority))
         .map(|event| vec![event]);
-    step.or_else(|| adopt_plan(state, workshop)).or_else(|| conclude(state, now)).unwrap_or_default()
+    step.or_else(|| adopt_plan(state, workshop)).or_else(|| conclude(state, authority, now)).unwrap_or_default()
 }
 
 fn call_off(state: &State) -> Option<Event> {
@@ -135,7 +135,7 @@ fn adopt_plan(state: &State, workshop: &Workshop) -> Option<Vec<Event>> {
     Some(events)
 }
 
-fn conclude(state: &State, now: Time) -> Option<Vec<Event>> {
+fn conclude(state: &State, authority: &Authority, now: Time) -> Option<Vec<Event>> {
     let (pursuit @ Pursuit { goal, job, .. }, line) = state.settled()?;
     // A cohort that cannot be worked on for want of a baseline keeps its candidates for the next attempt.
     let stuck = job.held.is_some()
@@ -171,7 +171,7 @@ fn conclude(state: &State, now: Time) -> Option<Vec<Event>> {
     Some(
         [Event::JobEnded { ending: ending.clone() }]
             .into_iter()
-            .chain(aftermath(state, pursuit, ending, now))
+            .chain(aftermath(state, pursuit, authority, ending, now))
             .collect(),
     )
 }
@@ -180,6 +180,7 @@ fn conclude(state: &State, now: Time) -> Option<Vec<Event>> {
 fn aftermath(
     state: &State,
     Pursuit { goal, job, failure, setbacks, .. }: &Pursuit,
+    authority: &Authority,
     ending: Ending,
     now: Time,
 ) -> Vec<Event> {
@@ -192,7 +193,8 @@ fn aftermath(
                 .collect();
         }
         // It was called off or withheld, or the budget ran out under it. None is the goal's failure.
-        (_, Ending::Held(Fault { code: Code::CalledOff | Code::Reserved, .. })) => return Vec::new(),
+        (_, Ending::Held(Fault { code: Code::CalledOff, .. })) => return Vec::new(),
+        _ if authority.withholds(goal.terms.decisions()).is_some() => return Vec::new(),
         (GoalStatus::Open, Ending::Held(fault)) if fault.code != Code::BudgetSpent || job.tally.is_empty() => fault,
         (GoalStatus::Open, Ending::Finished) => {
             let why = setbacks.back().map(|setback| format!(": {}", setback.verdict.reason)).unwrap_or_default();
@@ -208,8 +210,7 @@ fn aftermath(
     let gives_up = match goal.terms.origin {
         // A search that found nothing will find nothing again, until the code changes.
         Origin::Survey if goal.spec.metric.is_some() => true,
-        // A goal that was only held, as by someone else's red gate, has not been tried.
-        Origin::Survey | Origin::Discovery => failure.count >= TRIES && failure.fault.code != Code::GateRed,
+        Origin::Survey | Origin::Discovery => failure.count >= TRIES,
         Origin::Owner | Origin::PartOf(_) => false,
     };
     let gained_before = goal.spec.metric.is_some()

@@ -84,6 +84,13 @@ fn find(state: &State, id: GoalId) -> Result<&Goal> {
 fn steer(state: &State, goal: &Goal, order: Order) -> Result<Vec<Event>> {
     let (id, mut terms) = (goal.id, goal.terms.clone());
     let mut status = None;
+    // What is said of a goal holds for its unfinished steps.
+    let passed_on = match &order {
+        Order::Schedule { .. } => None,
+        Order::Delete => Some(Order::Cancel),
+        order => Some(order.clone()),
+    };
+    let resumes = order == Order::Resume;
     match order {
         Order::Cancel => status = Some(GoalStatus::Cancelled),
         Order::Disable => status = Some(GoalStatus::Disabled),
@@ -126,15 +133,17 @@ fn steer(state: &State, goal: &Goal, order: Order) -> Result<Vec<Event>> {
     check(state, id, &terms)?;
     let revised = (terms != goal.terms).then(|| Event::GoalRevised { goal: id, terms: terms.into() });
     let fresh_start = (status == Some(GoalStatus::Open)).then_some(Event::GoalSetBack { goal: id, failure: None });
-    // Calling off a goal calls off its steps.
-    let parts = state.parts_of(id).filter(|part| {
-        part.goal.status == GoalStatus::Open && matches!(status, Some(GoalStatus::Cancelled | GoalStatus::Deleted))
-    });
-    let parts = parts.map(|part| Event::GoalMarked { goal: part.goal.id, status: GoalStatus::Cancelled });
+    let at_work = state.pursuit().is_some_and(|pursuit| pursuit.goal.id == id);
+    let elsewhere = state.base.clone().filter(|base| resumes && !at_work && *base != goal.branch);
+    let is_left = |status| resumes || status != GoalStatus::Cancelled;
+    let steps = state.parts_of(id).map(|part| &part.goal);
+    let steps = steps.filter(|it| !matches!(it.status, GoalStatus::Met | GoalStatus::Deleted) && is_left(it.status));
+    let parts = steps.filter_map(|step| Some(steer(state, step, passed_on.clone()?))).collect::<Result<Vec<_>>>()?;
     Ok(revised
         .into_iter()
         .chain(fresh_start)
-        .chain(parts)
+        .chain(elsewhere.map(|branch| Event::GoalMoved { goal: id, branch }))
+        .chain(parts.concat())
         .chain(status.map(|status| Event::GoalMarked { goal: id, status }))
         .collect())
 }

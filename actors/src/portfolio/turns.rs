@@ -3,8 +3,8 @@
 
 use crate::model::text::{excerpt, headline};
 use crate::model::{
-    Active, Advice, Event, Judgement, Line, Opinion, Purpose, Pursuit, Question, Roster, Run, Stage, State, Status,
-    Tactic, Time, Verdict,
+    Active, Advice, Code, Decision, Event, Fault, Judgement, Line, Opinion, Purpose, Pursuit, Question, Roster, Run,
+    Stage, State, Status, Tactic, Time, Verdict,
 };
 use crate::router::{Choice, Wish, choose};
 
@@ -71,16 +71,28 @@ impl Counsel<'_> {
                 line.tree(),
             );
         }
+        // No turn could change this, so none is paid for.
+        let unchecked = by_turns && self.state.baseline().is_some_and(|baseline| !baseline.falls_short());
+        if let Some(decision) = self.roster.policy.authority.withholds(unchecked.then_some(Decision::UncheckedChanges))
+        {
+            let message =
+                format!("no gate of its own fails now, and the decision `{decision}` is reserved to the owner");
+            return Event::JobHeld {
+                fault: Fault::new(Code::Reserved, message, "give the goal a gate that fails now"),
+            };
+        }
         let stalled = if by_turns && effort.escalates { climb.stalled } else { 0 };
+        // More of the same is no cure for an executor that gives nothing to judge.
+        let rejections = if job.tally.contains_key(&Status::Rejected) { stalled } else { 0 };
         let best = climb.best.map(|(candidate, _)| candidate).filter(|_| by_turns);
-        if stalled >= CRITIC_AFTER && climb.critique.is_none() && self.can_serve(pursuit, Stage::Evaluation) {
+        if rejections >= CRITIC_AFTER && climb.critique.is_none() && self.can_serve(pursuit, Stage::Evaluation) {
             let tree = best.map_or(line.tree(), |best| line.tree().with(best));
             return Question::ask(Purpose::Critique(goal.id), Stage::Evaluation, critique_request(pursuit), tree);
         }
         let tactic = match climb.broken.filter(|_| by_turns && effort.escalates) {
             Some(broken) => Tactic { size: 1, start: Some(broken), repairs: true, outdo: None },
             None => Tactic {
-                size: if stalled >= WIDEN_AFTER { effort.candidates.max(WIDE) } else { effort.candidates },
+                size: if rejections >= WIDEN_AFTER { effort.candidates.max(WIDE) } else { effort.candidates },
                 start: best,
                 repairs: false,
                 outdo: climb.last_executor.clone().filter(|_| stalled >= STRONGER_AFTER),

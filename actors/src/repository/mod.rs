@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use crate::actor::{Core, Step, Task};
 use crate::model::{
-    Change, Code, CommitId, Event, Fault, Line, Look, Mark, Phase, PromotionMode, Published, RunId, State, Status,
-    Time, Verdict,
+    Change, CommitId, Event, Line, Look, Mark, Phase, PromotionMode, Published, RunId, State, Status, Time, Verdict,
 };
 use crate::ports::Workshop;
 
@@ -45,6 +44,14 @@ impl Core for RepositoryCore {
             }
             Effect::Follow(look) => {
                 let mut line = state.line().cloned();
+                // Changes that lie on uncommitted work cannot do without it, so then it is kept up to date.
+                let on_snapshot =
+                    line.as_ref().is_some_and(|it| it.footing.snapshot.is_some() && !it.changes.is_empty());
+                let look = match (look, &state.pursuit()?.job.baseline) {
+                    (Look::Head, None) if on_snapshot => Look::Checkout,
+                    (Look::Head, Some(_)) if on_snapshot => Look::Commits,
+                    _ => look,
+                };
                 Box::new(move || {
                     let footing =
                         workshop.repository.observe(&branch, look, line.as_ref().map(|line| &line.footing))?;
@@ -64,21 +71,15 @@ impl Core for RepositoryCore {
                 let promotes = workshop.roster.read().policy.promotion.mode == PromotionMode::Checkout;
                 Box::new(move || {
                     let lagging = workshop.repository.publish(&branch, &tip, !carried.is_empty())?;
-                    let due: Vec<_> = carried.into_iter().filter(|change| promotes && !change.in_checkout).collect();
-                    let marks = if due.is_empty() { Vec::new() } else { workshop.repository.promote(&branch, &due)? };
-                    // Another turn would only meet the same edit.
-                    let held = marks
-                        .iter()
-                        .find_map(|(_, mark)| if let Mark::Conflict(why) = mark { Some(why.clone()) } else { None });
-                    let held = held.map(|why| Event::JobHeld {
-                        fault: Fault::new(Code::NewerEdit, why, "commit or discard that edit"),
-                    });
-                    let marks =
-                        marks.into_iter().map(|(change, mark)| Event::ChangeMarked { change: change.into(), mark });
+                    let due = promotes && carried.iter().any(|change| !change.in_checkout);
+                    let marks = if due { workshop.repository.promote(&branch, &carried)? } else { Vec::new() };
+                    // One that meets an uncommitted edit stays on the line, and is tried again at the next job.
+                    let written =
+                        marks.into_iter().filter(|(change, mark)| *mark == Mark::InCheckout && !change.in_checkout);
+                    let written = written.map(|(change, mark)| Event::ChangeMarked { change: change.into(), mark });
                     Ok([Event::LinePublished { published: Published { tip, lagging } }]
                         .into_iter()
-                        .chain(held)
-                        .chain(marks)
+                        .chain(written)
                         .collect())
                 })
             }

@@ -27,6 +27,7 @@ pub struct Promises {
     waited: BTreeMap<GoalId, (u64, u64)>,
     /// When the owner last began a discovery, and how many in a row found nothing.
     audits: (Option<Time>, u32),
+    audit_failed: bool,
     /// For each goal, how often it was held in quick succession, and when last.
     holds: BTreeMap<GoalId, (u32, u64)>,
     quiet: bool,
@@ -139,7 +140,7 @@ impl Promises {
             Event::InputHandled { id, .. } => assert!(state.inputs.contains_key(id), "an input was handled twice"),
             Event::GoalMarked { goal, status: GoalStatus::Deleted } => _ = self.deleted.insert(*goal),
             Event::DiscoveryForced => self.forced = true,
-            Event::DiscoveryEnded { .. } => self.forced = false,
+            Event::DiscoveryEnded { .. } | Event::DiscoveryFailed { .. } => self.forced = false,
             Event::QuestionAsked { question } if question.purpose == Purpose::Person => {
                 self.asked.insert(state.last_question.next());
             }
@@ -186,14 +187,18 @@ impl Promises {
         match event {
             Event::QuestionAsked { question } if question.stage == Stage::Discovery => {
                 let weeks = [1, 1, 2, 4, 8][fruitless.min(4) as usize];
-                let due = last.is_none_or(|last| last + Duration::from_millis(weeks * 7 * DAY) <= now);
+                let wait = if self.audit_failed { DAY / 4 } else { weeks * 7 * DAY };
+                let due = last.is_none_or(|last| last + Duration::from_millis(wait) <= now);
                 assert!(!self.quiet || due, "an audit came early");
                 self.audits.0 = Some(now);
                 if self.quiet {
                     world.count("audits");
                 }
             }
-            Event::DiscoveryEnded { found, .. } => self.audits.1 = if *found == 0 { fruitless + 1 } else { 0 },
+            Event::DiscoveryEnded { found, .. } => {
+                (self.audits.1, self.audit_failed) = (if *found == 0 { fruitless + 1 } else { 0 }, false)
+            }
+            Event::DiscoveryFailed { .. } => self.audit_failed = true,
             Event::Rested { .. } if self.quiet => {
                 assert!(state.rest.as_ref().is_none_or(|rest| now.since(rest.at).as_secs() >= 300), "it fidgets");
             }
@@ -287,7 +292,8 @@ fn user_wins(world: &mut World, state: &State, event: &Event) {
     match event {
         Event::LineMoved { replay } => {
             let asked = state.focused().unwrap().job.charter.request.is_some();
-            assert!(asked || replay.footing.snapshot.is_none(), "uncommitted work was taken in unasked");
+            let needed = state.line().is_some_and(|line| line.footing.snapshot.is_some() && !line.changes.is_empty());
+            assert!(asked || needed || replay.footing.snapshot.is_none(), "uncommitted work was taken in unasked");
             for (change, fate) in &replay.fates {
                 if matches!(fate, Fate::Conflict(_)) {
                     world.displaced.insert(*change);

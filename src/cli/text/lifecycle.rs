@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use ascender_actors::model::text::{headline, word};
-use ascender_actors::model::{ChangeStatus, Cycle};
+use ascender_actors::model::{ChangeStatus, Cycle, GoalStatus};
 use serde_json::Value;
 
 use super::{block, joined, table};
@@ -25,12 +25,14 @@ pub fn cycle(cycle: &Cycle) -> String {
     page
 }
 
-pub fn acknowledged(page: &mut String, Acknowledged { id, queued, owner_running }: &Acknowledged) {
+pub fn acknowledged(page: &mut String, Acknowledged { id, queued, attended, status, .. }: &Acknowledged) {
     let id = id.as_deref().unwrap_or_default();
-    match (queued, owner_running) {
-        (true, _) => say!(page, "Queued as {id}. The owner has not taken it yet."),
-        (_, true) => say!(page, "{id}: the running owner has it."),
-        _ => say!(page, "{id}: recorded. `ascender auto` works on open goals."),
+    match (status, attended) {
+        _ if *queued => say!(page, "Queued: {id}. The owner has not taken it yet."),
+        (None, _) => say!(page, "{id} is recorded."),
+        (Some(GoalStatus::Open), true) => say!(page, "{id} is open, and the running owner has it."),
+        (Some(GoalStatus::Open), false) => say!(page, "{id} is open. `ascender auto` works on open goals."),
+        (Some(status), _) => say!(page, "{id} is {status}."),
     }
 }
 
@@ -64,6 +66,7 @@ pub fn goal(page: &mut String, GoalDetail { goal, standing, failure, written_gat
     let rows = [
         ("goal", Some(format!("{} ({}), on {}", goal.id, goal.status, goal.branch))),
         ("origin", origin),
+        ("evidence", terms.evidence.clone()),
         ("gates", any(joined(&goal.spec.gates.iter().map(|gate| &gate.run).collect::<Vec<_>>()))),
         ("written gate", written_gate.clone()),
         ("metric", goal.spec.metric.as_ref().map(|metric| metric.name.clone())),
@@ -110,7 +113,11 @@ pub fn contexts(page: &mut String, Contexts { contexts, derived }: &Contexts) {
     }
 }
 
-pub fn applied(page: &mut String, Applied { changes, .. }: &Applied) {
+pub fn applied(page: &mut String, Applied { changes, leaving, .. }: &Applied) {
+    if *leaving {
+        say!(page, "The running owner will drop it from ascender/accepted once its current checks or generation end.");
+        return say!(page, "Do not merge that branch until `ascender check` offers it again.");
+    }
     if changes.is_empty() {
         say!(page, "There is nothing to apply on this branch.");
     }

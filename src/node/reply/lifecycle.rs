@@ -2,8 +2,8 @@
 
 use ascender_actors::agenda::Entry;
 use ascender_actors::model::{
-    Branch, Change, Context, Cycle, ExecutorId, Failure, Fault, GateSummary, Goal, GoalId, GoalSpec, Hypothesis,
-    InputId, Terms,
+    Branch, Change, Context, Cycle, ExecutorId, Failure, Fault, GateSummary, Goal, GoalId, GoalSpec, GoalStatus,
+    Hypothesis, InputId, Terms,
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -16,6 +16,10 @@ pub struct Acknowledged {
     /// It is safely in the inbox, and the owner has not taken it yet.
     pub queued: bool,
     pub owner_running: bool,
+    /// An owner that chooses its own goals is running.
+    pub attended: bool,
+    /// Of the goal that the input was about.
+    pub status: Option<GoalStatus>,
 }
 
 #[derive(Debug, Serialize)]
@@ -103,6 +107,8 @@ pub enum CommandKind {
 pub struct Applied {
     /// As they now stand.
     pub changes: Vec<Change>,
+    /// A reverted change is still on `ascender/accepted`, until the running owner has replayed and gated the rest.
+    pub leaving: bool,
     #[serde(skip)]
     pub shortfall: Option<Fault>,
 }

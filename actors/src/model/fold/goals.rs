@@ -77,6 +77,7 @@ impl Fold<'_> {
 
     pub(super) fn end_discovery(&mut self, found: usize, hypotheses: Vec<Hypothesis>) {
         let discovery = &mut self.state.discovery;
+        discovery.failure = None;
         discovery.fruitless = if found == 0 { discovery.fruitless + 1 } else { 0 };
         for hypothesis in hypotheses {
             discovery.memory.retain(|known| known.claim != hypothesis.claim);

@@ -73,9 +73,11 @@ impl Fold<'_> {
             }
             Event::ScopeWeighed { scope, weight } => _ = self.state.scope_weights.insert(scope, weight),
             Event::DiscoveryForced => self.trigger(Trigger::Forced),
+            Event::DiscoveryFailed { failure } => self.state.discovery.failure = Some(failure),
             Event::DiscoveryEnded { found, hypotheses } => self.end_discovery(found, hypotheses),
 
             Event::GoalOpened { goal, spec, terms, branch, salt } => self.open_goal(goal, *spec, *terms, branch, salt),
+            Event::GoalMoved { goal, branch } => self.revise_goal(goal, |goal| goal.branch = branch)?,
             Event::GoalRevised { goal, terms } => self.revise_goal(goal, |goal| goal.terms = *terms)?,
             Event::GoalMarked { goal, status } => self.mark_goal(goal, status)?,
             Event::GoalSetBack { goal, failure } => self.set_back(goal, failure)?,
