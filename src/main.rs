@@ -9,6 +9,7 @@ mod executors;
 mod files;
 mod gateway;
 mod git;
+mod heap;
 mod ledger;
 mod node;
 mod runner;

@@ -77,6 +77,9 @@ pub trait Checks: Send + Sync {
 
     /// Whether any file of the commit holds `text`.
     fn mentions(&self, commit: &CommitId, text: &str) -> Result<bool>;
+
+    /// No job is coming for a while, so what is held in memory for speed can go.
+    fn rest(&self) {}
 }
 
 pub trait Bench {

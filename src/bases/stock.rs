@@ -110,6 +110,11 @@ impl Bases {
         Ok(base)
     }
 
+    /// The next `get` reads the base from disk, as a new process would.
+    pub fn forget(&self) {
+        *self.latest.lock() = None;
+    }
+
     pub fn new_layer(&self) -> Result<Arc<Layer>> {
         self.shelf.create()
     }

@@ -94,6 +94,13 @@ impl Checks {
 }
 
 impl ports::Checks for Checks {
+    fn rest(&self) {
+        self.guards.lock().clear();
+        self.builds.lock().clear();
+        self.bases.forget();
+        crate::heap::trim();
+    }
+
     fn guard(&self, tree: &Tree, verdicts: &[CommandLine], locked: &[String]) -> Result<Option<String>> {
         let (base, edits) = (self.bases.get(tree)?, Edits::load(&self.store, tree.candidate)?);
         if let Some(path) = locked.iter().find(|path| edits.0.contains_key(path.trim_start_matches("./"))) {

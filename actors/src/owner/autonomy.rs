@@ -281,6 +281,9 @@ impl Autonomy {
             cycle.outcome = Some(self.outcome(&cycle, state));
         }
         Some(Box::new(move || {
+            if cycle.state != Condition::Active {
+                workshop.checks.rest();
+            }
             (me.report)(&cycle);
             let pace = &mut *me.pace.lock();
             *pace = Pace {

@@ -209,7 +209,7 @@ fn aftermath(
     let failure = Failure::after(failure.as_ref(), fault, now, BACKOFF);
     let gives_up = match goal.terms.origin {
         // A search that found nothing will find nothing again, until the code changes.
-        Origin::Survey if goal.spec.metric.is_some() => true,
+        Origin::Survey if goal.spec.metric.is_some() && failure.fault.code == Code::GoalNotMet => true,
         Origin::Survey | Origin::Discovery => failure.count >= TRIES,
         Origin::Owner | Origin::PartOf(_) => false,
     };
