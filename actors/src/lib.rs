@@ -8,6 +8,7 @@ pub mod model;
 pub mod ports;
 
 mod actor;
+mod agora;
 mod inbox;
 mod journal;
 mod owner;
@@ -21,4 +22,6 @@ mod verifier;
 
 pub use journal::Journal;
 pub use owner::{Autonomy, agenda};
+pub use portfolio::standings;
 pub use supervisor::Supervisor;
+pub use verifier::{obstacle, unmeasurable};

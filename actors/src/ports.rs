@@ -6,7 +6,7 @@ use parking_lot::RwLock;
 
 use crate::model::{
     Answer, Branch, Call, Change, Charge, CommandLine, CommitId, Digest, Event, ExecutorId, Fault, Footing, Gate,
-    GateResult, Input, InputId, Line, Look, Mark, Metric, Replay, Result, Roster, Rules, Time, Tree,
+    GateResult, Input, InputId, Line, Look, Mark, Metric, Replay, Result, Roster, Rules, Time, Transplant, Tree,
 };
 
 pub trait Clock: Send + Sync {
@@ -54,13 +54,18 @@ pub trait Executors: Send + Sync {
     /// Has the executor work on the parent, and freezes what it changed. The candidate is durable when this returns.
     fn call(&self, call: &Call, meter: Arc<dyn Meter>) -> Result<Answer>;
 
+    /// Makes the losers' edits into candidates of `tip`, which is the commit that `winner` became. It needs no executor.
+    /// `None` for one that would change nothing there.
+    fn transplant(&self, losers: &[Digest], winner: &Tree, tip: &Tree) -> Result<Vec<Option<Transplant>>>;
+
     /// Whether a call could work now. It costs no model call.
     fn probe(&self, executor: &ExecutorId) -> Result<(), Fault>;
 }
 
 /// The router's side of one call. Both methods take all that the call has cost, and are durable when they return.
 pub trait Meter: Send + Sync {
-    /// Before a request, with `more` as its estimate: refuses with `Code::BudgetSpent` if a cap has no room for that.
+    /// Before a request, with `more` as its estimate: refuses with `Code::BudgetSpent` if a cap has no room for that,
+    /// and with `Code::AllowanceSpent` if this call alone has none.
     fn reserve(&self, total: Charge, more: Charge) -> Result<()>;
 
     fn settle(&self, total: Charge) -> Result<()>;
@@ -87,6 +92,11 @@ pub trait Bench {
 
     /// Builds the tree if this bench has not, then takes one measurement in a sandbox of its own.
     fn measure(&mut self, metric: &Metric, seed: u32) -> Result<Result<f64, Miss>>;
+
+    /// What the last measurement's `run` printed beside its value.
+    fn diagnostics(&mut self) -> String {
+        String::new()
+    }
 
     /// Builds once more, before any measurement. If that gives something else, each measurement gets a build of its own.
     fn rule_out_a_lucky_build(&mut self, metric: &Metric, seed: u32) -> Result<Result<(), Miss>>;

@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::actor::{Core, Desk, Shell};
+use crate::agora::AgoraCore;
 use crate::inbox::InboxCore;
 use crate::journal::Journal;
 use crate::model::{Fault, Result, State};
@@ -34,9 +35,12 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    /// With the inbox and the owner: enough to take inputs.
+    /// With enough to take inputs.
     pub fn for_inputs(journal: Journal, inbox: Arc<dyn Inbox>) -> Self {
-        Self::new(journal, inbox, State::has_inputs).with(OwnerCore::default())
+        Self::new(journal, inbox, State::has_inputs)
+            .with(OwnerCore::default())
+            .with(PortfolioCore(None))
+            .with(AgoraCore(None))
     }
 
     /// With every actor. It works on what it is asked to or, given `autonomy`, on what it chooses.
@@ -54,9 +58,10 @@ impl Supervisor {
         Self::new(journal.clone(), inbox, busy)
             .with(owner)
             .with(RepositoryCore(workshop.clone()))
-            .with(PortfolioCore(workshop.clone()))
-            .with(RouterCore::new(workshop.clone(), journal))
-            .with(VerifierCore(workshop))
+            .with(PortfolioCore(Some(workshop.clone())))
+            .with(AgoraCore(Some(workshop.clone())))
+            .with(RouterCore::new(workshop.clone(), journal.clone()))
+            .with(VerifierCore::new(workshop, journal))
     }
 
     fn new(journal: Journal, inbox: Arc<dyn Inbox>, busy: impl Fn(&State) -> bool + 'static) -> Self {

@@ -114,9 +114,9 @@ impl Edits {
             )));
         }
         files.truncate(FILES_LISTED);
-        let patch = store.put(patch.as_bytes())?;
+        let (patch_bytes, patch) = (patch.len(), store.put(patch.as_bytes())?);
         let digest = store.put_durably(to_json(&self).as_bytes())?;
-        Ok(Ok(Some(Candidate { digest, patch, files, file_count: self.0.len() })))
+        Ok(Ok(Some(Candidate { digest, patch, patch_bytes, files, file_count: self.0.len() })))
     }
 
     fn misplaced(&self, base: &Base, name: &str) -> Option<String> {

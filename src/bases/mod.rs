@@ -7,6 +7,7 @@ mod freeze;
 mod ignores;
 mod layer;
 mod stock;
+mod transplant;
 
 pub use base::Base;
 pub use edits::{Edits, File, Kind};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{mem, thread};
 
+use ascender_actors::model::text::excerpt;
 use ascender_actors::model::{
     Code, CommandLine, Digest, Fault, Gate, GateEnd, GateResult, Measure, Metric, Result, Tree,
 };
@@ -18,6 +19,8 @@ use crate::sandbox::{Exit, Streams, TREE, Touch, Touched, Workspace};
 
 /// Differences and sums of values must stay finite.
 const LARGEST_VALUE: f64 = 1e300;
+/// Bytes of what a metric prints that are kept for executors.
+const DIAGNOSTICS: usize = 4_000;
 /// Below this much free space, a command that complains of a full disk is believed.
 const NEARLY_FULL: u64 = 64 << 20;
 
@@ -48,6 +51,7 @@ pub struct Bench<'a> {
     ready: bool,
     /// The metric's build gives something else each time.
     build_varies: bool,
+    diagnostics: String,
 }
 
 impl<'a> Bench<'a> {
@@ -74,6 +78,7 @@ impl<'a> Bench<'a> {
             workspace: None,
             ready: false,
             build_varies: false,
+            diagnostics: String::new(),
         }
     }
 
@@ -254,12 +259,20 @@ impl ports::Bench for Bench<'_> {
         if let Some(how) = ran.failure() {
             return Ok(Err(miss(how, &ran)));
         }
+        // A scored run's stdout is its answers, and a lone line is the value.
+        let said = if metric.score.is_some() { ran.stderr() } else { ran.output() };
+        let is_the_value = metric.measure == Measure::Output && metric.score.is_none() && !said.trim().contains('\n');
+        self.diagnostics = if is_the_value { String::new() } else { excerpt(&said, DIAGNOSTICS).into() };
         Ok(match (metric.measure, &metric.score) {
             (Measure::Time, _) => Ok(ran.finished.elapsed.as_secs_f64()),
             (Measure::Memory, _) => Ok(ran.finished.peak_memory as f64),
             (Measure::Output, Some(score)) => self.score(score, metric, seed, &ran)?,
             (Measure::Output, None) => read_value(metric, &ran).map_err(|how| miss(how, &ran)),
         })
+    }
+
+    fn diagnostics(&mut self) -> String {
+        mem::take(&mut self.diagnostics)
     }
 
     fn rule_out_a_lucky_build(&mut self, metric: &Metric, seed: u32) -> Result<Result<(), Miss>> {

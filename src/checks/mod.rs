@@ -83,7 +83,7 @@ impl Checks {
 
     fn remember(&self, tree: &Tree, built: Built) {
         let mut builds = self.builds.lock();
-        builds.retain(|(known, _)| known.commit == tree.commit && known != tree);
+        builds.retain(|(known, other)| known.commit == tree.commit && (known, other.recipe) != (tree, built.recipe));
         builds.push_back((tree.clone(), built));
         if builds.len() > BUILDS_KEPT
             && let Some(oldest) = builds.iter().position(|(known, _)| known.candidate.is_some())

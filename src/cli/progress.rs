@@ -1,7 +1,13 @@
 //! A job's events, in words.
 
-use ascender_actors::model::text::{counted, headline};
-use ascender_actors::model::{Baseline, Event, Fate, GoalId, Origin, Phase, Pursuit, RunId, State, Variation};
+use std::time::Duration;
+
+use ascender_actors::model::text::{counted, headline, word};
+use ascender_actors::model::{
+    Approach, Baseline, Entry, Event, Fate, GoalId, Origin, Phase, Pursuit, Round, RunId, State, Variation,
+};
+
+const WORTH_A_FORECAST: Duration = Duration::from_secs(30);
 
 /// A line worth keeping on the screen.
 pub fn happened(event: &Event, state: &State) -> Option<String> {
@@ -13,11 +19,20 @@ pub fn happened(event: &Event, state: &State) -> Option<String> {
             Some(format!("  `{executor}` is paused: {}", headline(&pause.fault.message, 200)))
         }
         Event::ExecutorReady { executor } => Some(format!("  `{executor}` is ready again")),
-        _ => in_job(event, state.focused()?),
+        Event::AgoraRecorded { proposal, entry: Entry::Proposed { author, text, .. } } => {
+            Some(format!("  {author} proposes {proposal}: {}", headline(text, 160)))
+        }
+        Event::AgoraRecorded { proposal, entry: Entry::Decided { outcome, tally, .. } } => {
+            Some(format!("  {proposal}: {} ({tally})", word(outcome)))
+        }
+        Event::PetitionHeard { refusal } => {
+            refusal.as_ref().map(|why| format!("  The Agora turns something away: {why}"))
+        }
+        _ => in_job(event, state, state.focused()?),
     }
 }
 
-fn in_job(event: &Event, pursuit @ Pursuit { goal, job, .. }: &Pursuit) -> Option<String> {
+fn in_job(event: &Event, state: &State, pursuit @ Pursuit { goal, job, .. }: &Pursuit) -> Option<String> {
     let run_line = |run: &RunId, word: &dyn std::fmt::Display, text: &str| {
         format!("  {:<5} {word:<11} {}", run.to_string(), headline(text, 200))
     };
@@ -53,13 +68,26 @@ fn in_job(event: &Event, pursuit @ Pursuit { goal, job, .. }: &Pursuit) -> Optio
             parent(baseline, pursuit)?
         }
         Event::GenerationOpened { tactic, .. } => {
+            let any = |approach| tactic.variants.iter().any(|variant| variant.approach == approach);
+            let carries_on = tactic.variants.iter().any(|it| it.approach == Approach::Refine && it.start.is_some());
             let ways = [
-                (tactic.repairs, ", to repair the build"),
-                (tactic.start.is_some() && !tactic.repairs, ", from the nearest so far"),
-                (tactic.size > job.charter.effort.candidates, ", wider"),
+                (any(Approach::Repair), ", to repair the build"),
+                (carries_on, ", from the nearest so far"),
+                (any(Approach::Branch), ", in part from the archive"),
+                (any(Approach::Pivot), ", with a pivot"),
+                (
+                    tactic.kind == Round::Ordinary && tactic.variants.len() > job.charter.effort.candidates as usize,
+                    ", wider",
+                ),
                 (tactic.outdo.is_some(), ", with a stronger executor if there is one"),
             ];
-            ways.into_iter().filter(|(used, _)| *used).fold(round(pursuit), |line, (_, way)| line + way)
+            let left = state.time_left(pursuit).filter(|left| *left >= WORTH_A_FORECAST);
+            let left =
+                left.map(|left| format!(" (about {} left)", humantime::format_duration(left))).unwrap_or_default();
+            ways.into_iter().filter(|(used, _)| *used).fold(round(pursuit), |line, (_, way)| line + way) + &left
+        }
+        Event::CohortRanked { ranking } if !ranking.order.is_empty() => {
+            format!("  A judge breaks a tie: {}", ranking.summary)
         }
         Event::RunClosed { run, verdict } => run_line(run, &verdict.status, &verdict.reason),
         Event::ChangeMade { change } => run_line(&change.run, &"accepted", &change.grounds()),
@@ -87,6 +115,7 @@ fn job_activity(state: &State) -> Option<String> {
         (Phase::Waiting, "waiting for an executor"),
         (Phase::Calling, "being written"),
         (Phase::Frozen, "being checked"),
+        (Phase::Screened, "in the race"),
         (Phase::Nominated, "being confirmed"),
     ];
     let counts = phases.map(|(phase, words)| (active.cohort.in_phase(phase).count(), words));
@@ -96,6 +125,9 @@ fn job_activity(state: &State) -> Option<String> {
 }
 
 fn round(Pursuit { goal, job, .. }: &Pursuit) -> String {
+    if job.cohort.as_ref().is_some_and(|cohort| cohort.generation.tactic.kind == Round::Combining) {
+        return "Combining the other gains".into();
+    }
     let word = if goal.spec.metric.is_some() { "Generation" } else { "Turn" };
     format!("{word} {} of {}", job.generations + 1, job.charter.effort.generations)
 }

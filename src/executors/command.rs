@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ascender_actors::model::text::{headline, last_lines};
-use ascender_actors::model::{Code, CommandLine, Fault, Refusal, Result};
+use ascender_actors::model::{Code, CommandLine, Fault, Refusal, Result, derive};
 
 use super::{Account, Task, Work};
 use crate::gateway::Gateway;
@@ -69,6 +69,7 @@ impl<'a> Task<'a> {
             ("ASCENDER_TURN", call.generation.to_string()),
             ("ASCENDER_GENERATION", call.generation.to_string()),
             ("ASCENDER_CANDIDATE", call.number.to_string()),
+            ("ASCENDER_CALL_SEED", (derive(call.seed, "call", call.number) >> 33).to_string()),
         ];
         let command = self.executors.runner.command(command, self.executor.timeout).env(env);
         command.streams(Streams::Captured(prompt.as_bytes())).grants(Grants { stop: Some(&self.tab.bell), ..grants })

@@ -12,7 +12,8 @@ use std::sync::Arc;
 
 use ascender_actors::model::text::excerpt;
 use ascender_actors::model::{
-    Answer, Attempt, Call, Code, Errand, ExecutorId, Fault, Point, Refusal, Result, Stage, Status, Verdict,
+    Answer, Attempt, Call, Code, Digest, Errand, ExecutorId, Fault, Petition, Point, Refusal, Result, Stage, Status,
+    Transplant, Tree, Verdict,
 };
 use ascender_actors::ports::{self, Artifacts, Meter};
 use parking_lot::RwLock;
@@ -100,7 +101,9 @@ impl Work {
 impl ports::Executors for Executors {
     fn call(&self, call: &Call, meter: Arc<dyn Meter>) -> Result<Answer> {
         let executor = match self.find(&call.executor) {
-            Ok(executor) => executor,
+            Ok(executor) => {
+                Executor { timeout: executor.timeout.min(call.time_limit.unwrap_or(executor.timeout)), ..executor }
+            }
             Err(fault) => return Ok(Answer { refusal: Some(Refusal::Unfit(fault)), ..Answer::default() }),
         };
         let (narrator, errand) = (self.narrator.clone(), call.errand);
@@ -129,6 +132,17 @@ impl ports::Executors for Executors {
             Err(fault) if fault.code == Code::Sandbox => task.conclude(Work::unfit(fault)),
             work => task.conclude(work?),
         }
+    }
+
+    fn transplant(&self, losers: &[Digest], winner: &Tree, tip: &Tree) -> Result<Vec<Option<Transplant>>> {
+        let (parent, tip) = (self.bases.get(winner)?, self.bases.get(tip)?);
+        let won = Edits::load(&self.store, winner.candidate)?;
+        let transplant = |loser: &Digest| {
+            let (edits, merged) = Edits::load(&self.store, Some(*loser))?.beside(&won, &parent);
+            let candidate = edits.into_candidate(&tip, &self.store, &self.limits)?.ok().flatten();
+            Ok(candidate.map(|candidate| Transplant { candidate, merged }))
+        };
+        losers.iter().map(transplant).collect()
     }
 
     fn probe(&self, executor: &ExecutorId) -> Result<()> {
@@ -223,8 +237,10 @@ impl Task<'_> {
         let log = (!work.log.trim().is_empty()).then(|| store.put(redact(&work.log).as_bytes())).transpose()?;
         let trouble = trouble.map(|verdict| Verdict { log, reason: redact(&verdict.reason), ..verdict });
         let text = redact(&work.text);
+        let (petitions, summary) = Petition::take_from(&text);
         let attempt = Attempt {
-            summary: excerpt(text.trim(), SUMMARY).into(),
+            summary: excerpt(summary.trim(), SUMMARY).into(),
+            petitions,
             log,
             cut_short: false,
             point: work.point,

@@ -130,6 +130,7 @@ impl Tab {
         match self.meter.reserve(total(&requests) + estimate, estimate) {
             Ok(()) => requests.push(Some(estimate)),
             Err(fault) if fault.code == Code::BudgetSpent => self.stop(Stop::Refused(Refusal::Unfit(fault))),
+            Err(fault) if fault.code == Code::AllowanceSpent => self.stop(Stop::Stuck(fault.message)),
             Err(fault) => self.stop(Stop::Fault(fault)),
         }
         (requests.len() > ticket.index).then_some(ticket)

@@ -127,6 +127,9 @@ impl ports::Repository for UserRepository {
     }
 
     fn observe(&self, branch: &Branch, look: Look, known: Option<&Footing>) -> Result<Footing> {
+        if let Some(head) = branch.trial_start() {
+            return Ok(Footing { head, snapshot: None });
+        }
         match (self.repository.tip_of(branch)?, known) {
             (Some(head), Some(known)) if look == Look::Commits && head == known.head => Ok(known.clone()),
             (Some(head), _) if look == Look::Head || self.repository.current_branch()? != *branch => {
@@ -204,7 +207,7 @@ impl ports::Repository for UserRepository {
         // A digest, since `a` and `a/b` can be branches at different times but never refs at once.
         let name = format!("refs/ascender/tips/{:.16}", Digest::of(&branch.0).to_string());
         let (old, at) = (self.repository.resolve(&name)?, self.repository.resolve(ACCEPTED_REF)?);
-        let follows = at.as_ref().map_or(has_changes, |at| at != tip);
+        let follows = at.as_ref().map_or(has_changes, |at| at != tip) && branch.trial_start().is_none();
         let stays = at.as_ref().filter(|_| follows).map_or(Ok(None), |at| self.why_branch_stays(at, tip))?;
         if old.as_ref() != Some(tip) {
             // The branch may stay behind on the old tip, and must still be known as ours later.

@@ -94,6 +94,10 @@ impl Repository {
         self.resolve(&if branch.0 == DETACHED { DETACHED.into() } else { format!("refs/heads/{branch}") })
     }
 
+    pub fn set_branch(&self, name: &str, to: &CommitId) -> Result<()> {
+        self.git(["update-ref", &format!("refs/heads/{name}"), &to.0]).run().map(drop)
+    }
+
     pub fn is_ancestor(&self, commit: &CommitId, of: &CommitId) -> Result<bool> {
         Ok(self.git(["merge-base", "--is-ancestor", &commit.0, &of.0]).attempt()?.is_ok())
     }

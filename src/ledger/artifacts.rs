@@ -44,13 +44,26 @@ impl Store {
 
     /// Reads back everything that a change rests on. Returns how many there are.
     pub fn verify(&self) -> Result<usize> {
-        let pins = |db: &Connection| db.prepare("SELECT digest FROM pins")?.query_map([], |row| row.get(0))?.collect();
-        let pins: rusqlite::Result<Vec<[u8; 32]>> = pins(&self.db.lock());
-        let pins = pins.in_ledger()?;
-        for digest in pins.iter().copied().map(Digest) {
-            self.get(digest)?.ok_or_else(|| damaged(format!("the artifact {digest} is missing")))?;
+        let pins = self.digests("pins")?;
+        for digest in &pins {
+            self.get(*digest)?.ok_or_else(|| damaged(format!("the artifact {digest} is missing")))?;
         }
         Ok(pins.len())
+    }
+
+    /// Forgets what was altered or lost. Returns how many of those a change rested on.
+    pub fn drop_damaged(&self) -> Result<usize> {
+        for digest in self.digests("artifacts")?.into_iter().filter(|digest| self.get(*digest).is_err()) {
+            self.durably(|db| db.execute("DELETE FROM artifacts WHERE digest = ?", [digest.0]))?;
+        }
+        self.durably(|db| db.execute("DELETE FROM pins WHERE digest NOT IN (SELECT digest FROM artifacts)", []))
+    }
+
+    fn digests(&self, table: &str) -> Result<Vec<Digest>> {
+        let read = |db: &Connection| -> rusqlite::Result<_> {
+            db.prepare(&format!("SELECT digest FROM {table}"))?.query_map([], |row| row.get(0).map(Digest))?.collect()
+        };
+        read(&self.db.lock()).in_ledger()
     }
 }
 

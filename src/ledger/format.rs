@@ -26,7 +26,15 @@ pub const FIRST: Format = Format {
         CREATE TABLE goals (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
         CREATE TABLE runs (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
         CREATE TABLE contexts (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
-        CREATE TABLE changes (id INTEGER PRIMARY KEY, body TEXT NOT NULL);",
+        CREATE TABLE changes (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+        CREATE TABLE generations (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+        CREATE INDEX generations_by_goal ON generations (body ->> 'goal');
+        CREATE TABLE lessons (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+        CREATE TABLE notes (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+        CREATE INDEX notes_by_variant ON notes (body ->> 'variant');
+        CREATE TABLE agora (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+        CREATE INDEX agora_by_proposal ON agora (body ->> 'proposal');
+        CREATE TABLE benchmarks (id INTEGER PRIMARY KEY, body TEXT NOT NULL);",
     upgrade_event: |_| {},
 };
 

@@ -1,6 +1,7 @@
 //! The ledger's two secrets, and the signed head that shows a cut-off tail.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use ascender_actors::model::{Digest, Fault, Result, to_json};
 use ascender_net::{Identity, Signature};
@@ -12,13 +13,14 @@ use super::chain::Link;
 use super::damaged;
 use crate::files::{make_private_folder, read_if_present, write_durably};
 
-const KEYS: &str = "secrets/keys";
-const HEAD: &str = "head";
+pub const KEYS: &str = "secrets/keys";
+pub const HEAD: &str = "head";
 const HEAD_PURPOSE: &str = "ascender ledger head";
 
+#[derive(Clone)]
 pub struct Keys {
     mac: Hmac<Sha256>,
-    identity: Identity,
+    identity: Arc<Identity>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,7 +57,7 @@ impl Keys {
 
     fn new(secrets: Secrets) -> Result<Self> {
         let mac = Hmac::new_from_slice(&secrets.ledger).map_err(Fault::internal)?;
-        Ok(Self { mac, identity: Identity::from_secret(&secrets.identity) })
+        Ok(Self { mac, identity: Identity::from_secret(&secrets.identity).into() })
     }
 
     /// `purpose` keeps an event's tag from passing for a checkpoint's.

@@ -4,6 +4,7 @@ mod artifacts;
 mod chain;
 mod format;
 mod keys;
+mod recover;
 mod tables;
 mod verify;
 mod writer;
@@ -19,6 +20,7 @@ pub use artifacts::Store;
 use chain::Link;
 use format::{FORMATS, Format};
 use keys::Keys;
+pub use recover::Salvage;
 pub use tables::Table;
 pub use writer::Writer;
 
@@ -60,20 +62,27 @@ impl Ledger {
         self.load().map(|(state, _)| state)
     }
 
+    /// The state, with tables that are of the same moment.
+    pub fn read<T>(&self, read: impl FnOnce(State) -> Result<T>) -> Result<T> {
+        self.consistently(|| read(self.fold()?.0))
+    }
+
     /// For watching another process's work.
     pub fn follow(&self) -> Result<Follower<'_>> {
         self.load().map(|(state, last)| Follower { ledger: self, state, last })
     }
 
     fn load(&self) -> Result<(State, Link)> {
-        self.consistently(|| {
-            let (mut state, from) = self.checkpoint()?.unwrap_or_default();
-            let last = self.replay(from, |entry, _| {
-                state.apply(entry.at, &entry.event, &mut |_| {});
-                Ok(())
-            })?;
-            Ok((state, last))
-        })
+        self.consistently(|| self.fold())
+    }
+
+    fn fold(&self) -> Result<(State, Link)> {
+        let (mut state, from) = self.checkpoint()?.unwrap_or_default();
+        let last = self.replay(from, |entry, _| {
+            state.apply(entry.at, &entry.event, &mut |_| {});
+            Ok(())
+        })?;
+        Ok((state, last))
     }
 
     /// Reads one snapshot of the database, and checks that it reaches the signed head.
@@ -111,11 +120,11 @@ fn connect(path: &Path) -> Result<Connection> {
     Ok(db)
 }
 
-fn damaged(what: impl fmt::Display) -> Fault {
+pub fn damaged(what: impl fmt::Display) -> Fault {
     Fault::new(
         Code::LedgerDamaged,
         format!("the ledger failed verification: {what}"),
-        "restore the `ascender` folder inside .git from a backup, or move it aside to start afresh; accepted commits stay in git",
+        "`ascender ledger recover` sets the damage aside and keeps the rest; or restore the `ascender` folder inside .git from a backup",
     )
 }
 

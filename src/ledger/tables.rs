@@ -1,6 +1,8 @@
 //! Tables for queries. They are written with the events and can be rebuilt from them; no decision reads them.
 
-use ascender_actors::model::{Change, Context, Event, Goal, Result, Row, Run, State, Time, to_json};
+use ascender_actors::model::{
+    Benchmark, Change, Context, Event, Generation, Goal, Lesson, Note, Record, Result, Row, Run, State, Time, to_json,
+};
 use rusqlite::OptionalExtension;
 use serde::de::DeserializeOwned;
 
@@ -10,41 +12,57 @@ pub trait Table: DeserializeOwned {
     const NAME: &'static str;
 }
 
-impl Table for Goal {
-    const NAME: &'static str = "goals";
+/// Each kind of row, with its record and the table that holds it.
+macro_rules! tables {
+    ($($row:ident($record:ty) in $name:literal),* $(,)?) => {
+        $(impl Table for $record {
+            const NAME: &'static str = $name;
+        })*
+
+        pub const TABLES: &[&str] = &[$($name),*];
+
+        /// A row's table, id and body.
+        pub fn stored(row: Row) -> (&'static str, u32, String) {
+            match row {
+                $(Row::$row(record) => ($name, record.id.0, to_json(record))),*
+            }
+        }
+    };
 }
 
-impl Table for Run {
-    const NAME: &'static str = "runs";
-}
-
-impl Table for Change {
-    const NAME: &'static str = "changes";
-}
-
-impl Table for Context {
-    const NAME: &'static str = "contexts";
-}
-
-pub const TABLES: [&str; 4] = [Goal::NAME, Run::NAME, Change::NAME, Context::NAME];
-
-/// A row's table, id and body.
-pub fn stored(row: Row) -> (&'static str, u32, String) {
-    match row {
-        Row::Goal(goal) => (Goal::NAME, goal.id.0, to_json(goal)),
-        Row::Run(run) => (Run::NAME, run.id.0, to_json(run)),
-        Row::Change(change) => (Change::NAME, change.id.0, to_json(change)),
-        Row::Context(context) => (Context::NAME, context.id.0, to_json(context)),
-    }
+tables! {
+    Goal(Goal) in "goals",
+    Run(Run) in "runs",
+    Change(Change) in "changes",
+    Context(Context) in "contexts",
+    Generation(Generation) in "generations",
+    Lesson(Lesson) in "lessons",
+    Note(Note) in "notes",
+    Agora(Record) in "agora",
+    Benchmark(Benchmark) in "benchmarks",
 }
 
 impl Ledger {
     /// Newest first. A `limit` of 0 is no limit.
     pub fn newest<T: Table>(&self, limit: u32) -> Result<Vec<T>> {
-        let mut select =
-            self.db.prepare(&format!("SELECT body FROM {} ORDER BY id DESC LIMIT ?", T::NAME)).in_ledger()?;
+        self.select("? IS NULL", None, limit)
+    }
+
+    /// The same, of those whose `field` is `value`.
+    pub fn newest_with<T: Table>(&self, field: &'static str, value: impl ToString, limit: u32) -> Result<Vec<T>> {
+        self.select(&format!("body ->> '{field}' = ?"), Some(value.to_string()), limit)
+    }
+
+    /// The same, of those whose `field` does not start with `prefix`.
+    pub fn newest_without<T: Table>(&self, field: &'static str, prefix: &str, limit: u32) -> Result<Vec<T>> {
+        self.select(&format!("instr(body ->> '{field}', ?) != 1"), Some(prefix.into()), limit)
+    }
+
+    fn select<T: Table>(&self, condition: &str, value: Option<String>, limit: u32) -> Result<Vec<T>> {
+        let sql = format!("SELECT body FROM {} WHERE {condition} ORDER BY id DESC LIMIT ?", T::NAME);
+        let mut select = self.db.prepare_cached(&sql).in_ledger()?;
         let bodies =
-            select.query_map([if limit == 0 { -1 } else { i64::from(limit) }], |row| row.get(0)).in_ledger()?;
+            select.query_map((value, if limit == 0 { -1 } else { i64::from(limit) }), |row| row.get(0)).in_ledger()?;
         bodies.map(|body| parse(body.in_ledger()?)).collect()
     }
 

@@ -35,7 +35,7 @@ impl Ledger {
                 }
             })?;
             let disagrees = |table, id| damaged(format!("row {id} of its table `{table}` disagrees with its events"));
-            for table in TABLES {
+            for &table in TABLES {
                 let mut select = self.db.prepare(&format!("SELECT id, body FROM {table}")).in_ledger()?;
                 for row in select.query_map([], |row| <(u32, String)>::try_from(row)).in_ledger()? {
                     let (id, body) = row.in_ledger()?;

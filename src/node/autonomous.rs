@@ -26,7 +26,8 @@ impl Node {
         let console = self.console.clone();
         let report = move |cycle: &_| console.cycle(cycle);
         let state = self.run_cycles(
-            Autonomy::new(cycles.0, interval, Some(jobs.unwrap_or_else(usual_jobs)), report),
+            Autonomy::new(cycles.0, interval, Some(jobs.unwrap_or_else(usual_jobs)), None, report),
+            Selection::All,
             force_discovery,
         )?;
         Ok(Stopped { handover: self.handover(&state, state.base.as_ref())? })
@@ -37,7 +38,8 @@ impl Node {
         let (report, cycles) = std::sync::mpsc::channel();
         if !self.owner_is_running()? {
             self.run_cycles(
-                Autonomy::new(Some(1), Duration::ZERO, None, move |cycle| _ = report.send(cycle.clone())),
+                Autonomy::new(Some(1), Duration::ZERO, None, None, move |cycle| _ = report.send(cycle.clone())),
+                Selection::All,
                 force_discovery,
             )?;
         } else if force_discovery {
@@ -46,11 +48,15 @@ impl Node {
         Ok(Planned { cycle: cycles.try_recv().ok(), agenda: self.forecast()? })
     }
 
-    fn run_cycles(&self, autonomy: std::sync::Arc<Autonomy>, force_discovery: bool) -> Result<State> {
-        self.repository.head()?;
-        let settings = self.settings(&self.state()?)?;
+    pub(super) fn run_cycles(
+        &self,
+        autonomy: std::sync::Arc<Autonomy>,
+        selection: Selection,
+        force_discovery: bool,
+    ) -> Result<State> {
+        let settings = self.settings_for_work()?;
         let (ownership, state) = (self.become_owner()?, self.state()?);
-        let lineup = self.lineup(&state, Selection::All)?;
+        let lineup = self.lineup(&state, selection)?;
         for executor in self.billing(&state)?.iter().filter(|_| settings.executor.is_none()) {
             executor
                 .account

@@ -23,12 +23,17 @@ pub(super) fn list() -> Vec<CommandEntry> {
 }
 
 fn kind(name: &str) -> CommandKind {
-    const READS: [&str; 9] = ["list", "show", "status", "inspect", "forecast", "get", "explain", "run", "commands"];
+    const READS: &str =
+        "list show status inspect forecast get explain run commands verify preflight feedback rank agora-show";
     match name {
         "deliver" | "optimize" => CommandKind::Attaches,
-        "autonomous" | "executor ask" => CommandKind::Owner,
-        "check" | "verify" | "doctor" | "sandbox" | "demo" | "plan" => CommandKind::Immediate,
-        _ if name.rsplit(' ').next().is_some_and(|verb| READS.contains(&verb)) => CommandKind::Immediate,
+        "portfolio autonomous" | "portfolio auto" | "portfolio next" | "portfolio launch" => CommandKind::Attaches,
+        "autonomous" | "executor ask" | "bench paired" | "ledger recover" => CommandKind::Owner,
+        "portfolio cohort" | "portfolio run-cohort" | "portfolio select" => CommandKind::Owner,
+        "check" | "doctor" | "sandbox" | "demo" | "plan" => CommandKind::Immediate,
+        _ if name.rsplit(' ').next().is_some_and(|verb| READS.split(' ').any(|read| read == verb)) => {
+            CommandKind::Immediate
+        }
         _ => CommandKind::Queued,
     }
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 
-use ascender_actors::model::{Code, Doing, Fault, Input, Recorded, Result, State};
+use ascender_actors::model::{Budget, Code, Doing, Fault, Input, Recorded, Result, State};
 use ascender_actors::ports::Inbox as _;
 use similar::TextDiff;
 
@@ -36,6 +36,13 @@ impl Versions {
     pub fn in_force(&self) -> Result<Settings> {
         let files = self.files()?;
         Ok(Settings { executor: files.executor.clone(), ..files.with_recorded(&self.recorded, Vec::new)? })
+    }
+
+    /// The one in force, and the one that accepting the file would bring.
+    pub fn budgets(self) -> Vec<Budget> {
+        let in_force = self.in_force();
+        let proposed = Self { accepted: self.proposed().ok(), ..self }.in_force();
+        [in_force, proposed].into_iter().flatten().map(|settings| settings.budget).collect()
     }
 
     pub fn files(&self) -> Result<Settings> {

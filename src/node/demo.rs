@@ -8,7 +8,7 @@ use ascender_actors::model::{Code, CommandLine, Direction, Doing, Fault, Measure
 use ascender_actors::ports::{Checks, Clock};
 
 use super::reply::{Demo, HeldOut};
-use super::request::{Optimize, Task};
+use super::request::{Contest, Means, Optimize};
 use super::session::SystemClock;
 use super::{Console, Node};
 use crate::files::{if_present, make_parent};
@@ -39,12 +39,10 @@ pub(super) fn run(folder: Option<PathBuf>, console: Arc<dyn Console>) -> Result<
     let node = Node::at(&folder, console)?;
     node.accept_settings()?;
     let mut job = node.optimize(Optimize {
+        text: "Raise the cache's hit rate".into(),
         // Whatever executors the user's own settings name, the demo spends nothing.
-        task: Task { text: "Raise the cache's hit rate".into(), executor: Some("tune".into()), ..Task::default() },
-        metric: Some("hit_rate".into()),
-        candidates: 4,
+        contest: Contest { means: Means { executor: Some("tune".into()), ..Means::default() }, ..Contest::default() },
         generations: 10,
-        ..Optimize::default()
     })?;
     if let Some(fault) = job.shortfall.as_mut().filter(|fault| fault.code == Code::Interrupted) {
         fault.hint =

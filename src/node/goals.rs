@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use ascender_actors::agenda::{Entry, Obstacle, agenda};
 use ascender_actors::model::text::{headline, word};
 use ascender_actors::model::{
-    Code, Context, Fault, Goal, GoalId, GoalSpec, GoalStatus, Input, Order, Pursuit, Result, State, Terms,
+    Code, Context, Fault, Goal, GoalId, GoalStatus, Input, Order, Pursuit, Result, State, Terms,
 };
 use ascender_actors::ports::{Clock, Inbox as _};
 
 use super::Node;
 use super::inbox::Inbox;
-use super::job::{goal_text, named_metric, own_gate};
+use super::job::{goal_spec, goal_text, named_metric};
 use super::lineup::Selection;
 use super::reply::{Acknowledged, Contexts, Forecast, GoalDetail, GoalEntry, InboxEntry};
 use super::request::{AddContext, AddGoal, Page, Target};
@@ -30,7 +30,6 @@ impl Node {
         self.repository.head()?;
         let state = self.state()?;
         let settings = self.settings_to_show(&state)?.0.or_detected(&self.repository.root);
-        let gates = request.gates.iter().map(|gate| own_gate(gate, &settings)).collect::<Result<_>>()?;
         let metric = request.metric.as_ref().map(|name| named_metric(Some(name), &settings)).transpose()?;
         let success_measure = request.success_measure.map(|measure| goal_text(measure, &settings)).transpose()?;
         let (usual, timing) = (Terms::default(), request.timing);
@@ -51,9 +50,10 @@ impl Node {
             risk: request.risk.unwrap_or(usual.risk),
             scope: request.scope.unwrap_or(usual.scope.clone()),
             needs: request.needs,
+            standing: metric.is_some(),
             ..usual
         };
-        let spec = GoalSpec { text: goal_text(request.text, &settings)?, gates, metric };
+        let spec = goal_spec(request.text, &request.gates, metric, &settings)?;
         // Looking at another branch changes nothing: the goal is for the one that the owner builds on.
         let branch = state.base.map_or_else(|| self.repository.base_branch(None), Ok)?;
         self.acknowledge(
@@ -71,10 +71,12 @@ impl Node {
         self.acknowledge(&Input::Steer { goal, order }, Some(goal))
     }
 
-    fn acknowledge(&self, input: &Input, about: Option<GoalId>) -> Result<Acknowledged> {
+    pub(super) fn acknowledge(&self, input: &Input, about: Option<GoalId>) -> Result<Acknowledged> {
         let Receipt { id, queued } = self.submit(input)?;
         let (state, owner_running) = (self.state()?, self.owner_is_running()?);
-        let goal = about.or_else(|| id.as_ref()?.parse().ok().filter(|_| matches!(input, Input::AddGoal { .. })));
+        let goal = about.or_else(|| {
+            id.as_ref()?.parse().ok().filter(|_| matches!(input, Input::AddGoal { .. } | Input::Supervise { .. }))
+        });
         let status = |goal| state.pursuits.get(&goal).map_or(GoalStatus::Deleted, |it| it.goal.status);
         Ok(Acknowledged {
             id: about.map(|goal| goal.to_string()).or(id),
@@ -85,10 +87,10 @@ impl Node {
         })
     }
 
-    fn agenda(&self, state: &State) -> Result<Vec<Entry>> {
+    pub(super) fn agenda(&self, state: &State) -> Result<Vec<Entry>> {
         let roster = self.lineup(state, Selection::All)?.roster.read().clone();
-        let tunable =
-            state.goals().any(|it| it.goal.status == GoalStatus::Open) && self.repository.mentions(None, MARKER);
+        let tunable = state.goals().any(|it| it.goal.status == GoalStatus::Open || it.goal.terms.standing)
+            && self.repository.mentions(None, MARKER);
         Ok(agenda(state, &roster, tunable, SystemClock.now()))
     }
 
@@ -116,10 +118,7 @@ impl Node {
 
     pub(super) fn inspect_goal(&self, id: GoalId) -> Result<GoalDetail> {
         let state = self.state()?;
-        let found = state.goals().find(|pursuit| pursuit.goal.id == id);
-        let pursuit = found.ok_or_else(|| {
-            Fault::new(Code::NotFound, format!("there is no goal {id}"), "`ascender goal list` shows the goals")
-        })?;
+        let pursuit = state.find(id)?;
         Ok(GoalDetail {
             goal: pursuit.goal.clone(),
             standing: self.forecast()?.into_iter().find(|forecast| forecast.entry.goal == id),

@@ -15,8 +15,7 @@ const AT_LEISURE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 impl Node {
     pub(super) fn run_gates(&self, names: &[String]) -> Result<Vec<GateOutcome>> {
-        self.repository.head()?;
-        let settings = self.settings(&self.state()?)?;
+        let settings = self.settings_for_work()?;
         let known: Vec<_> = settings.gates().iter().map(|gate| gate.name.as_str()).collect();
         if known.is_empty() {
             return Err(Fault::new(
@@ -54,10 +53,7 @@ impl Node {
     }
 
     pub(super) fn sandboxed(&self, words: Vec<String>) -> Result<Sandboxed> {
-        let command = match &words[..] {
-            [line] if line.contains(char::is_whitespace) => CommandLine::Shell(line.clone()),
-            _ => CommandLine::Direct(words),
-        };
+        let command = CommandLine::of_words(words);
         self.repository.head()?;
         let state = self.state()?;
         let machinery = self.machinery(&self.settings(&state)?)?;

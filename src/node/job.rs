@@ -6,57 +6,81 @@ use std::thread;
 use ascender_actors::model::text::counted;
 use ascender_actors::model::{
     ChangeStatus, Charter, Code, CommandLine, Direction, Doing, Effort, Ending, Fault, Gate, GoalId, GoalSpec,
-    GoalStatus, Input, Measure, Metric, Pursuit, Result, Roster, Stage, State,
+    GoalStatus, Handling, Input, Job, Measure, Metric, Portfolio, Pursuit, Result, Roster, Stage, State,
 };
 use ascender_actors::ports::Clock;
 
 use super::Node;
 use super::lineup::{Lineup, Selection};
 use super::reply::{Cost, JobReport};
-use super::request::{Deliver, Optimize, Task};
+use super::request::{Deliver, Means, Optimize, Pace, Yardstick};
 use super::session::SystemClock;
 use crate::settings::{FILE, Settings};
+
+pub const USUAL_CANDIDATES: u32 = 4;
+
+/// A job that a person is waiting for.
+pub(super) struct Commission {
+    pub spec: GoalSpec,
+    pub effort: Effort,
+    pub selection: Selection,
+    pub by_hand: Option<Handling>,
+}
+
+impl Means {
+    pub(super) fn selection(&self, spec: &GoalSpec) -> Result<Selection> {
+        Ok(match (&self.agent, &self.executor) {
+            (Some(line), _) => Selection::Command(command("--agent", line)?),
+            (_, Some(id)) => Selection::Only(id.clone()),
+            _ => Selection::ForJob { measured: spec.metric.is_some() },
+        })
+    }
+}
+
+impl Pace {
+    pub(super) fn effort(self, generations: u32, candidates: u32) -> Effort {
+        let jobs = self.jobs.unwrap_or_else(usual_jobs);
+        Effort { generations, candidates, jobs, evaluations: self.evaluations, ..Effort::default() }
+    }
+}
 
 impl Node {
     pub(super) fn deliver(
         &self,
-        Deliver { task, max_turns, candidates, escalate, no_plan }: Deliver,
+        Deliver { text, means, max_turns, candidates, escalate, no_plan }: Deliver,
     ) -> Result<JobReport> {
-        let effort =
-            Effort { generations: max_turns, candidates, jobs: usual_jobs(), plans: !no_plan, escalates: escalate };
-        self.pursue(task, effort, |_| Ok(None))
+        let settings = self.settings_for_work()?;
+        let (spec, plans) = (goal_spec(text, &means.gates, None, &settings)?, !no_plan && settings.lifecycle.planning);
+        let effort = Effort { plans, escalates: escalate, ..Pace::default().effort(max_turns, candidates) };
+        self.pursue(&settings, Commission { selection: means.selection(&spec)?, spec, effort, by_hand: None })
     }
 
-    pub(super) fn optimize(&self, mut request: Optimize) -> Result<JobReport> {
-        let Optimize { generations, candidates, .. } = request;
-        let effort =
-            Effort { generations, candidates, jobs: request.jobs.unwrap_or_else(usual_jobs), ..Effort::default() };
-        self.pursue(std::mem::take(&mut request.task), effort, |settings| metric(&request, settings).map(Some))
+    pub(super) fn optimize(&self, Optimize { text, contest, generations }: Optimize) -> Result<JobReport> {
+        let settings = self.settings_for_work()?;
+        let spec = goal_spec(text, &contest.means.gates, Some(metric(&contest.yardstick, &settings)?), &settings)?;
+        let effort = contest.pace.effort(generations, contest.candidates.unwrap_or(USUAL_CANDIDATES));
+        self.pursue(&settings, Commission { selection: contest.means.selection(&spec)?, spec, effort, by_hand: None })
     }
 
-    fn pursue(
-        &self,
-        task: Task,
-        effort: Effort,
-        metric: impl FnOnce(&Settings) -> Result<Option<Metric>>,
-    ) -> Result<JobReport> {
+    pub(super) fn settings_for_work(&self) -> Result<Settings> {
         self.repository.head()?;
-        let settings = self.settings(&self.state()?)?;
-        let before = self.state()?;
-        let gates = task.gates.iter().map(|gate| own_gate(gate, &settings)).collect::<Result<_>>()?;
-        let spec = GoalSpec { text: goal_text(task.text, &settings)?, gates, metric: metric(&settings)? };
+        self.settings(&self.state()?)
+    }
 
-        let may_attach = task.agent.is_none();
-        let selection = match (task.agent, task.executor) {
-            (Some(line), _) => Selection::Command(command("--agent", &line)?),
-            (_, Some(id)) => Selection::Only(id),
-            _ => Selection::ForJob { measured: spec.metric.is_some() },
-        };
+    pub(super) fn pursue(&self, settings: &Settings, commission: Commission) -> Result<JobReport> {
+        let (before, Commission { spec, effort, selection, by_hand }) = (self.state()?, commission);
+        let may_attach = !matches!(selection, Selection::Command(_)) && by_hand.is_none();
         let lineup = self.lineup(&before, selection)?;
-        let effort = Effort { plans: effort.plans && settings.lifecycle.planning, ..effort };
-        self.announce(&settings, &lineup, &spec, effort, &before);
         let (request, branch) = (SystemClock.random(), self.repository.base_branch(before.base.as_ref())?);
-        let charter = Charter { effort, rules: settings.rules().digest, request: Some(request), ..Charter::default() };
+        if matches!(by_hand, None | Some(Handling::Run)) {
+            self.announce(settings, &lineup, &spec, effort, &before);
+        }
+        if before.goal_for(&spec, &branch).is_some_and(|known| is_frozen_otherwise(&known.job, settings)) {
+            self.console
+                .notice("the job keeps the [portfolio] settings that it began with; `ascender portfolio stop` ends it");
+        }
+        let (rules, portfolio) = (settings.rules().digest, settings.portfolio);
+        let charter = Charter { effort, rules, request: Some(request), portfolio, by_hand, ..Charter::default() };
         let input = |charter| Input::Pursue {
             spec: spec.clone().into(),
             branch: branch.clone(),
@@ -70,7 +94,7 @@ impl Node {
                 return self.report(&state, Some(goal), Ok(()));
             }
         }
-        let (state, outcome) = self.work(self.become_owner()?, &input(charter), lineup, &self.machinery(&settings)?)?;
+        let (state, outcome) = self.work(self.become_owner()?, &input(charter), lineup, &self.machinery(settings)?)?;
         self.report(&state, state.focus, outcome)
     }
 
@@ -84,6 +108,8 @@ impl Node {
             tally: pursuit.job.tally.clone(),
             changes: pursuit.job.changes.clone(),
             cost: pursuit.job.charge.map(Cost),
+            evaluations: pursuit.job.evaluations.count,
+            dormant: pursuit.job.charter.effort.adaptive && pursuit.search.is_dormant(&pursuit.job.charter.portfolio),
             handover: self.handover(state, Some(&pursuit.goal.branch))?,
             shortfall: outcome.err().or_else(|| shortfall(pursuit, state)),
         })
@@ -110,8 +136,14 @@ impl Node {
             .iter()
             .for_each(|(id, account)| self.console.notice(&format!("using {id}, which bills {account}")));
         let usage = state.spend.usage(None, SystemClock.now());
-        let ((left, setting), planned) =
-            (usage.calls_left(budget), u64::from(effort.generations) * u64::from(effort.candidates));
+        let serves = |stage| spec.metric.is_some() && routes.iter().any(|route| route.priorities.contains_key(&stage));
+        let planner = serves(Stage::Planning) && effort.candidates > 1 && settings.portfolio.planner_calls > 0;
+        let ((left, setting), planned) = (
+            usage.calls_left(budget),
+            u64::from(effort.generations) * (u64::from(effort.candidates) + u64::from(planner)),
+        );
+        let extra =
+            if serves(Stage::Evaluation) && effort.candidates > 1 { ", and more for any tie or ballot" } else { "" };
         // What calls have cost so far is the only guide to whether tokens or money will run out sooner.
         let typical = routes.iter().filter_map(|route| Some(state.executors.get(&route.id)?.typical));
         let (tokens, usd) = typical.fold((0.0, 0.0), |(tokens, usd), it| (it.tokens.max(tokens), it.usd.max(usd)));
@@ -123,8 +155,27 @@ impl Node {
         let (calls, setting) =
             room.into_iter().filter(|it| !it.0.is_nan()).min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or(room[0]);
         let verb = if (calls as u64) < planned { "will stop it after" } else { "is the nearest cap, with room for" };
-        self.console.notice(&format!("up to {}; budget.{setting} {verb} {}", counted(planned, "call"), calls as u64));
+        self.console.notice(&format!(
+            "up to {}{extra}; budget.{setting} {verb} {}",
+            counted(planned, "call"),
+            calls as u64
+        ));
     }
+}
+
+/// The mode is not frozen: it is the owner's switch.
+pub(super) fn is_frozen_otherwise(job: &Job, settings: &Settings) -> bool {
+    job.is_unfinished() && Portfolio { mode: settings.portfolio.mode, ..job.charter.portfolio } != settings.portfolio
+}
+
+pub(super) fn goal_spec(
+    text: String,
+    gates: &[String],
+    metric: Option<Metric>,
+    settings: &Settings,
+) -> Result<GoalSpec> {
+    let gates = gates.iter().map(|gate| own_gate(gate, settings)).collect::<Result<_>>()?;
+    Ok(GoalSpec { text: goal_text(text, settings)?, gates, metric })
 }
 
 pub(super) fn usual_jobs() -> u32 {
@@ -163,7 +214,7 @@ fn command(flag: &str, line: &str) -> Result<CommandLine> {
         .ok_or_else(|| usage(format!("{flag} is empty"), "give it a command"))
 }
 
-pub(super) fn own_gate(text: &str, settings: &Settings) -> Result<Gate> {
+fn own_gate(text: &str, settings: &Settings) -> Result<Gate> {
     let run = command("--gate", text)?;
     let known = settings.gates().iter().find(|gate| gate.name == text || gate.run == run);
     // A lone word that is nearly a gate's name would run as a command, fail, and waste every turn.
@@ -174,7 +225,7 @@ pub(super) fn own_gate(text: &str, settings: &Settings) -> Result<Gate> {
     Ok(known.cloned().unwrap_or_else(|| Gate::new(text, run)))
 }
 
-fn metric(request: &Optimize, settings: &Settings) -> Result<Metric> {
+pub(super) fn metric(request: &Yardstick, settings: &Settings) -> Result<Metric> {
     if let Some(run) = &request.run {
         let direction = if request.maximize { Direction::Max } else { Direction::Min };
         let (name, measure) = if request.time { ("time", Measure::Time) } else { ("value", Measure::Output) };
@@ -186,20 +237,22 @@ fn metric(request: &Optimize, settings: &Settings) -> Result<Metric> {
 
 /// With no name, the only one.
 pub(super) fn named_metric(name: Option<&String>, settings: &Settings) -> Result<Metric> {
-    let mut matching = settings.metric.iter().filter(|metric| name.is_none_or(|name| metric.name == *name));
+    if let Some(metric) = settings.metric.iter().find(|metric| metric.held_out && name == Some(&metric.name)) {
+        let message = format!("`{}` is held out, and a search for it would wear it out", metric.name);
+        return Err(usage(message, "name another metric: each gain in that is checked on this one"));
+    }
+    let open = || settings.metric.iter().filter(|metric| !metric.held_out);
+    let mut matching = open().filter(|metric| name.is_none_or(|name| metric.name == *name));
     if let (Some(metric), None) = (matching.next(), matching.next()) {
         return Ok(metric.clone());
     }
     let message = name.map_or("it is not clear what to measure".into(), |name| format!("there is no metric `{name}`"));
-    Err(match settings.metric.is_empty() {
+    Err(match open().next().is_none() {
         true => usage(
             message,
             format!("pass `--run COMMAND` with --minimize, --maximize or --time, or add a [[metric]] to {FILE}"),
         ),
-        false => usage(
-            message,
-            format!("pass --metric with one of: {}", listed(settings.metric.iter().map(|it| it.name.clone()))),
-        ),
+        false => usage(message, format!("pass --metric with one of: {}", listed(open().map(|it| it.name.clone())))),
     })
 }
 
@@ -211,12 +264,26 @@ fn shortfall(Pursuit { goal, job, setbacks, .. }: &Pursuit, state: &State) -> Op
     if let Some(Ending::Held(fault)) = &job.ending {
         return Some(fault.clone());
     }
+    // The step that was asked for was taken, or the value gate has said that none is worth taking.
+    let is_step = matches!(job.charter.by_hand, Some(Handling::Create { .. } | Handling::Run));
+    if (is_step && job.ending == Some(Ending::Paused)) || (job.charter.effort.adaptive && job.generations == 0) {
+        return None;
+    }
+    if job.stopped && job.changes.is_empty() {
+        return Some(Fault::new(Code::CalledOff, "the owner stopped the job", "the same command starts another"));
+    }
     let stands = job.changes.iter().any(|change| change.status != ChangeStatus::ConcurrentChange);
     let why =
         job.changes.last().and_then(|change| change.reason.as_ref()).or(setbacks.back().map(|it| &it.verdict.reason));
     let message = match goal.spec.metric {
         Some(_) if stands => return None,
         None if goal.status == GoalStatus::Met => return None,
+        Some(_) if job.charter.by_hand.is_some() && job.cohort.is_none() && job.generations == 0 => {
+            "the cohort was closed, since the branch or the settings have changed under it".into()
+        }
+        Some(_) if job.charter.by_hand.is_some() => {
+            format!("nothing was selected{}", why.map(|why| format!(": {why}")).unwrap_or_default())
+        }
         Some(_) => format!("no gain stands after {}", counted(job.generations, "generation")),
         None => format!(
             "the goal is not met after {}{}",

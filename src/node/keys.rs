@@ -10,10 +10,11 @@ use crate::executors::cli;
 use crate::settings::{Settings, Source, registry};
 
 /// The settings that say how far Ascender may go, by their short names.
-const POLICIES: [(&str, &str); 5] = [
+const POLICIES: [(&str, &str); 6] = [
     ("discovery", "lifecycle.discovery"),
     ("planning", "lifecycle.planning"),
     ("escalation", "lifecycle.escalation"),
+    ("portfolio", "portfolio.mode"),
     ("promotion", "promotion.mode"),
     ("reserved", "authority.reserved"),
 ];
@@ -64,33 +65,7 @@ impl Node {
 
     /// No value takes back what was set.
     pub(super) fn set_setting(&self, key: &str, value: Option<&str>) -> Result<Setting> {
-        let known = registry::all().into_iter().find(|known| known.name == key).ok_or_else(|| unknown(key))?;
-        if !key.contains('.') {
-            return Err(usage(
-                format!("`{key}` is a list of tables"),
-                "edit ascender.toml, or for executors use `ascender executor attach`",
-            ));
-        }
-        // Words need no quotes, and neither does a list of them.
-        let parse =
-            |text: &str| match text.parse::<toml::Value>().ok().and_then(|value| serde_json::to_value(value).ok()) {
-                Some(value)
-                    if value.is_array()
-                        || value.is_string()
-                        || !["string", "command"].contains(&&*known.kind) && !known.kind.starts_with("list") =>
-                {
-                    value
-                }
-                _ if known.kind.starts_with("list") => {
-                    text.split(',').map(str::trim).filter(|word| !word.is_empty()).collect()
-                }
-                _ if known.kind == "boolean" && ["on", "off"].contains(&text) => (text == "on").into(),
-                _ => text.into(),
-            };
-        self.record(vec![Recorded {
-            path: key.split('.').map(Into::into).collect(),
-            value: value.map(parse).unwrap_or_default(),
-        }])?;
+        self.record(vec![recorded(key, value)?])?;
         self.get_setting(key)
     }
 
@@ -134,6 +109,31 @@ impl Node {
         }
         Ok(self.policies()?.into_iter().filter(|policy| policy.name == name).collect())
     }
+}
+
+/// A value as people type it, for a key of the registry.
+pub(super) fn recorded(key: &str, value: Option<&str>) -> Result<Recorded> {
+    let known = registry::all().into_iter().find(|known| known.name == key).ok_or_else(|| unknown(key))?;
+    if !key.contains('.') {
+        return Err(usage(
+            format!("`{key}` is a list of tables"),
+            "edit ascender.toml, or for executors use `ascender executor attach`",
+        ));
+    }
+    // Words need no quotes, and neither does a list of them.
+    let parse = |text: &str| match text.parse::<toml::Value>().ok().and_then(|value| serde_json::to_value(value).ok()) {
+        Some(value)
+            if value.is_array()
+                || value.is_string()
+                || !["string", "command"].contains(&&*known.kind) && !known.kind.starts_with("list") =>
+        {
+            value
+        }
+        _ if known.kind.starts_with("list") => text.split(',').map(str::trim).filter(|word| !word.is_empty()).collect(),
+        _ if known.kind == "boolean" && ["on", "off"].contains(&text) => (text == "on").into(),
+        _ => text.into(),
+    };
+    Ok(Recorded { path: key.split('.').map(Into::into).collect(), value: value.map(parse).unwrap_or_default() })
 }
 
 fn unknown(key: &str) -> Fault {

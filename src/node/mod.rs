@@ -1,6 +1,7 @@
 //! One product's Ascender: the one handler, which turns a typed request into a typed reply.
 
 mod autonomous;
+mod bench;
 mod changes;
 mod commands;
 mod configuration;
@@ -14,7 +15,9 @@ mod job;
 mod keys;
 mod lineup;
 mod machinery;
+mod portfolio;
 mod queries;
+mod recover;
 pub mod reply;
 pub mod request;
 mod session;
@@ -28,8 +31,8 @@ use crate::git::Repository;
 use crate::ledger::Ledger;
 use reply::Reply;
 use request::{
-    BudgetRequest, ChangeRequest, ConfigurationRequest, ContextRequest, ExecutorRequest, GateRequest, GoalRequest,
-    InboxRequest, PolicyRequest, Request, RunRequest,
+    BenchRequest, BudgetRequest, ChangeRequest, ConfigurationRequest, ContextRequest, ExecutorRequest, GateRequest,
+    GoalRequest, InboxRequest, LedgerRequest, PolicyRequest, Request, RunRequest,
 };
 
 /// The person or program that made the request.
@@ -91,6 +94,13 @@ pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> 
         Request::Commands => Ok(Reply::Commands { commands: commands::list() }),
         Request::Deliver(request) => node()?.deliver(request).map(|it| Reply::Job(it.into())),
         Request::Optimize(request) => node()?.optimize(request).map(|it| Reply::Job(it.into())),
+        Request::Portfolio(request) => node()?.portfolio(*request, directory),
+        Request::Bench(request) => match request {
+            BenchRequest::Paired(request) => node()?.compare(*request, directory).map(|it| Reply::Comparison(it.into())),
+            BenchRequest::List(page) => Ok(Reply::Comparisons { benchmarks: node()?.comparisons(page)? }),
+            BenchRequest::Show { id } => node()?.comparison(id).map(|it| Reply::Comparison(it.into())),
+        },
+        Request::Ledger(LedgerRequest::Recover) => node()?.recover().map(Reply::Recovered),
         Request::Check => node()?.check().map(Reply::Check),
         Request::Verify => node()?.verify().map(Reply::Verified),
         Request::Goal(request) => match request {
@@ -100,7 +110,7 @@ pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> 
             GoalRequest::Steer(steer) => node()?.steer(steer.into()).map(Reply::Acknowledged),
         },
         Request::Change(request) => match request {
-            ChangeRequest::List(page) => Ok(Reply::Changes { changes: node()?.newest(page)? }),
+            ChangeRequest::List(page) => Ok(Reply::Changes { changes: node()?.changes(page)? }),
             ChangeRequest::Explain { id, ask } => {
                 node()?.explain_change(id, ask).map(|it| Reply::Explanation(it.into()))
             }

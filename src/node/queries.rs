@@ -75,21 +75,29 @@ impl Node {
         Ledger::open(&self.folder)?.map_or(Ok(Vec::new()), |ledger| ledger.newest(page.limit))
     }
 
+    /// A benchmark's trials make changes too, which are never the user's to take.
+    pub(super) fn changes(&self, page: Page) -> Result<Vec<Change>> {
+        Ledger::open(&self.folder)?.map_or(Ok(Vec::new()), |it| it.newest_without("branch", Branch::TRIAL, page.limit))
+    }
+
     pub(super) fn runs(&self, page: Page) -> Result<Vec<RunEntry>> {
         self.entries(&self.newest(page)?)
     }
 
     /// A run that no owner is working on is shown as interrupted, though the same command may yet finish it.
-    fn entries(&self, runs: &[Run]) -> Result<Vec<RunEntry>> {
+    pub(super) fn entries(&self, runs: &[Run]) -> Result<Vec<RunEntry>> {
         let any_open = runs.iter().any(|run| run.verdict.is_none());
-        let attended = if any_open && self.owner_is_running()? { self.state()?.focus } else { None };
+        let state = if any_open { self.state()? } else { State::default() };
+        let attended = if any_open && self.owner_is_running()? { state.focus } else { None };
+        let is_paused = |run: &Run| state.find(run.goal).is_ok_and(|it| it.job.ending == Some(Ending::Paused));
         let entry = |run: &Run| {
             let (status, reason) = match &run.verdict {
                 Some(verdict) => (verdict.status, Some(verdict.reason.clone())),
                 None if attended == Some(run.goal) => (Status::Running, None),
+                None if is_paused(run) => (Status::Running, Some("it waits for `ascender portfolio select`".into())),
                 None => (Status::Interrupted, Some("Ascender stopped; the same command resumes".into())),
             };
-            let Run { id, goal, generation, number: candidate, started, ended, change, .. } = *run;
+            let Run { id, goal, generation, cohort, variant, number: candidate, started, ended, change, .. } = *run;
             RunEntry {
                 id,
                 status,
@@ -97,6 +105,8 @@ impl Node {
                 executor: run.executor.clone(),
                 goal,
                 generation,
+                cohort,
+                variant,
                 candidate,
                 started,
                 ended,

@@ -1,7 +1,7 @@
 //! Being the ledger's one writer, for a moment or for months.
 
 use std::fs::File;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant, SystemTime};
 use std::{future, process, thread};
 
@@ -27,6 +27,7 @@ const WRITER_LOCK: &str = "writer.lock";
 const PATIENCE: Duration = Duration::from_millis(500);
 /// How long a command waits to hear that an owner has taken its input.
 const RECEIPT_WAIT: Duration = Duration::from_secs(10);
+const HISTORY_WAIT: Duration = Duration::from_millis(100);
 pub const LOOK_AGAIN: Duration = Duration::from_millis(15);
 
 pub struct SystemClock;
@@ -142,9 +143,7 @@ impl Node {
         lineup: Lineup,
         autonomy: Option<Arc<Autonomy>>,
     ) -> Result<Owner<'_>> {
-        let lock = lock_file(&self.folder.join(WRITER_LOCK))?;
-        lock.lock().doing("wait for the ledger")?;
-        let (session, lineup) = (self.open_session(lock)?, Arc::new(lineup));
+        let (session, lineup) = (self.open_session(self.wait_for_ledger()?)?, Arc::new(lineup));
         let Session { journal, inbox, runtime, .. } = &session;
         let stop = runtime.block_on(async {
             let stop = self.watch_for_reasons_to_stop()?;
@@ -167,6 +166,11 @@ impl Node {
         Ok(Owner { node: self, session, lineup, autonomy, stop, _ownership: ownership })
     }
 
+    pub(super) fn wait_for_ledger(&self) -> Result<File> {
+        let lock = lock_file(&self.folder.join(WRITER_LOCK))?;
+        lock.lock().doing("wait for the ledger").map(|()| lock)
+    }
+
     fn open_session(&self, lock: File) -> Result<Session> {
         let (writer, state) = Writer::open(&self.folder)?;
         Ok(Session {
@@ -185,7 +189,12 @@ impl Node {
         let (folder, (signalled, stop)) = (self.folder.clone(), watch::channel(None));
         let damaged = signalled.clone();
         let check_history = move || Ledger::open(&folder)?.map_or(Ok(()), |ledger| ledger.check_history());
-        thread::spawn(move || check_history().map_err(|fault| damaged.send_replace(Some(fault))));
+        let (checked, outcome) = mpsc::channel();
+        thread::spawn(move || {
+            checked.send(check_history().inspect_err(|fault| _ = damaged.send_replace(Some(fault.clone()))))
+        });
+        // A short history is checked before anything is done. A long one does not hold the work up.
+        outcome.recv_timeout(HISTORY_WAIT).unwrap_or(Ok(()))?;
         tokio::spawn(async move {
             tokio::select! {
                 _ = interrupt.recv() => {}

@@ -6,7 +6,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use ascender_actors::model::{Code, CommandLine, Direction, Doing, Fault, Lifecycle, Measure, Metric, Result};
+use ascender_actors::model::{
+    Code, CommandLine, Direction, Doing, Fault, Lifecycle, Measure, Metric, Portfolio, Result,
+};
 use bytesize::ByteSize;
 use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
@@ -37,6 +39,16 @@ impl Source {
         let path = config.join("ascender/config.toml");
         Ok(Self::read(&path, Limits::default().settings_file)?
             .map(|text| Self { name: path.display().to_string(), text }))
+    }
+
+    /// A file that a command names.
+    pub fn required(path: &Path, limit: ByteSize) -> Result<Self> {
+        let name = path.display().to_string();
+        let missing = || Fault::new(Code::NotFound, format!("there is no file {name}"), "check its path");
+        Ok(Self {
+            text: path.is_file().then(|| Self::read(path, limit)).transpose()?.flatten().ok_or_else(missing)?,
+            name,
+        })
     }
 
     /// Without a byte order mark and with plain line ends, so that saving a file another way does not change it.
@@ -92,7 +104,7 @@ impl Source {
         Ok(())
     }
 
-    fn fault(&self, offset: Option<usize>, what: &str, hint: &str) -> Fault {
+    pub fn fault(&self, offset: Option<usize>, what: &str, hint: &str) -> Fault {
         let line = offset.map(|offset| {
             format!(", line {}", 1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count())
         });
@@ -151,6 +163,7 @@ impl Settings {
                 (turns.min(generations).min(candidates) == 0 || candidates > 1_024)
                     .then(|| "`lifecycle` needs counts of 1 or more, and at most 1,024 candidates".into())
             })
+            .or_else(|| portfolio_flaw(&self.portfolio).map(|flaw| format!("`portfolio` needs {flaw}")))
             .or_else(|| host.map(|host| format!("`{host}` in gateway.hosts is not a host name")))
             .or_else(|| (!(usd.is_finite() && usd >= 0.0)).then(|| "`daily_usd` must be 0 or more".into()))
             .or_else(|| globs.into_iter().find_map(|patterns| Globs::new(patterns).err()))
@@ -165,12 +178,29 @@ impl Settings {
     }
 }
 
+fn portfolio_flaw(portfolio: &Portfolio) -> Option<&'static str> {
+    let Portfolio { candidate_tokens, candidate_usd, candidate_time, .. } = *portfolio;
+    Some(match () {
+        () if candidate_tokens == 0 || !(candidate_usd.is_finite() && candidate_usd >= 0.0) => {
+            "`candidate_tokens` of 1 or more, and `candidate_usd` of 0 or more"
+        }
+        () if candidate_time.is_some_and(|time| time.is_zero()) => "a `candidate_time` above zero",
+        () if portfolio.patience < 2 => "a `patience` of 2 or more",
+        () if portfolio.min_support == 0 => "a `min_support` of 1 or more",
+        () if portfolio.agora_records < 4 => "`agora_records` of 4 or more",
+        () => return None,
+    })
+}
+
 fn metric_flaw(metric: &Metric) -> Option<&'static str> {
     let commands = [Some(&metric.run), metric.build.as_ref(), metric.score.as_ref()];
     Some(match (metric.measure == Measure::Output, metric.direction) {
         _ if commands.into_iter().flatten().any(CommandLine::is_empty) => "has an empty command",
         _ if metric.min_gain.is_some_and(|gain| !(gain.is_finite() && gain >= 0.0)) => {
             "needs a `min_gain` of 0 or more"
+        }
+        _ if metric.tolerance.is_some_and(|share| !(share.is_finite() && share >= 0.0)) => {
+            "needs a `tolerance` of 0 or more"
         }
         _ if !(16..=1_000).contains(&metric.max_pairs) => "needs `max_pairs` from 16 to 1000",
         (true, None) => "needs a `direction`: \"min\" or \"max\"",

@@ -10,7 +10,7 @@ pub mod template;
 use std::time::Duration;
 
 use ascender_actors::model::{
-    Authority, Budget, CommandLine, Digest, Gate, Lifecycle, Metric, Promotion, Rules, Scope,
+    Authority, Budget, CommandLine, Digest, Gate, Lifecycle, Metric, Portfolio, Promotion, Rules, Scope,
 };
 use bytesize::ByteSize;
 use schemars::JsonSchema;
@@ -36,6 +36,7 @@ pub struct Settings {
     pub budget: Budget,
     pub authority: Authority,
     pub lifecycle: Lifecycle,
+    pub portfolio: Portfolio,
     pub promotion: Promotion,
     pub gateway: Gatekeeping,
     pub limits: Limits,
@@ -158,7 +159,7 @@ impl Settings {
             scope: self.scope.clone(),
             gates: self.gates().into(),
             metrics: self.metric.clone(),
-            digest: Digest::of_json(&(&self.gate, &self.scope, &self.product.setup)),
+            digest: Digest::of_json(&(&self.gate, &self.metric, &self.scope, &self.product.setup)),
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Errand, ExecutorId, Fault, Stage, Time, Tree, Verdict};
+use super::{Attempt, Candidate, Errand, ExecutorId, Fault, Form, Stage, Time, Tree, Verdict};
 
 /// Values of the literals marked for the tuner, as source text, by a key that survives unrelated edits.
 pub type Point = BTreeMap<String, String>;
@@ -23,6 +23,10 @@ pub struct Call {
     pub executor: ExecutorId,
     pub errand: Errand,
     pub stage: Stage,
+    /// Of the answer to a question.
+    pub form: Option<Form>,
+    /// If its allowance is less than the executor's own.
+    pub time_limit: Option<Duration>,
     pub generation: u32,
     /// The run's place among `cohort_size`, from 1.
     pub number: u32,
@@ -33,6 +37,14 @@ pub struct Call {
     pub trials: Vec<Trial>,
     pub parent_loss: Option<f64>,
     pub seed: u64,
+}
+
+/// A candidate of the last parent, as a candidate of the new one.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Transplant {
+    pub candidate: Candidate,
+    /// It holds the winner's edits too. Otherwise the two conflict, and it is the tree that it always was.
+    pub merged: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

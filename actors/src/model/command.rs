@@ -15,6 +15,14 @@ pub enum CommandLine {
 }
 
 impl CommandLine {
+    /// A single word with spaces is a line for the shell.
+    pub fn of_words(words: Vec<String>) -> Self {
+        match &words[..] {
+            [line] if line.contains(char::is_whitespace) => Self::Shell(line.clone()),
+            _ => Self::Direct(words),
+        }
+    }
+
     pub fn argv(&self) -> Vec<String> {
         match self {
             Self::Shell(line) => vec!["sh".into(), "-c".into(), line.clone()],

@@ -1,9 +1,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Advice, Attempt, Baseline, Branch, Change, ChangeId, Charge, Charter, CommitId, Condition, Confirmation, ContextId,
-    Ending, Errand, ExecutorId, Failure, Fault, Findings, Gate, GoalId, GoalSpec, GoalStatus, Hypothesis, Input,
-    InputId, Mark, Pause, Published, Question, QuestionId, Recorded, Replay, RunId, Tactic, Terms, Verdict, Wait,
+    Advice, Archive, Attempt, Baseline, BenchId, Branch, Change, ChangeId, Charge, Charter, CommitId, Condition,
+    Confirmation, ContextId, Elite, Ending, Entry, Errand, Evaluations, ExecutorId, Failure, Fault, Findings, Gate,
+    GoalId, GoalSpec, GoalStatus, Hypothesis, Input, InputId, Lesson, LessonId, Mark, Note, Pause, Petition,
+    ProposalId, Protocol, Published, Question, QuestionId, Ranking, Recorded, Replay, RunId, Score, Tactic, Terms,
+    Time, Variant, VariantId, Verdict, Wait,
 };
 
 /// One fact in the ledger. They are grouped by the actor that records them; those that name no goal belong to the
@@ -18,6 +20,13 @@ pub enum Event {
     /// A fault stopped an autonomous owner's actors, and it started them again.
     OwnerBlocked {
         failure: Failure,
+    },
+
+    /// The events before this one are what could be saved of a damaged ledger. Calls that it may have held are
+    /// charged as if the caps had been reached.
+    LedgerRecovered {
+        why: String,
+        presumed: Vec<(Time, u64, Charge)>,
     },
 
     // The inbox.
@@ -119,11 +128,52 @@ pub enum Event {
         why: String,
     },
 
+    BenchRegistered {
+        bench: BenchId,
+        protocol: Box<Protocol>,
+        salt: u64,
+    },
+    /// The trial's goal and its line are forgotten.
+    TrialScored {
+        bench: BenchId,
+        score: Score,
+    },
+
     // The portfolio.
+    GenerationPlanned {
+        hypotheses: Vec<String>,
+    },
     GenerationOpened {
-        number: u32,
         parent: CommitId,
         tactic: Tactic,
+    },
+    VariantSpawned {
+        goal: GoalId,
+        variant: Variant,
+    },
+    VariantStopped {
+        goal: GoalId,
+        variant: VariantId,
+    },
+    PortfolioStopped {
+        goal: GoalId,
+    },
+    NoteAdded {
+        note: Note,
+    },
+    LessonApproved {
+        lesson: Box<Lesson>,
+    },
+    LessonWithdrawn {
+        lesson: LessonId,
+    },
+    CohortRanked {
+        ranking: Ranking,
+    },
+    /// `tip` is the commit that its edits lie on.
+    ArchiveRevised {
+        tip: CommitId,
+        archive: Vec<Elite>,
     },
     TurnsCriticised {
         critique: String,
@@ -140,6 +190,24 @@ pub enum Event {
     GenerationClosed {
         counted: bool,
     },
+
+    // The Agora.
+    AgoraRecorded {
+        proposal: ProposalId,
+        entry: Entry,
+    },
+    AgoraArchived {
+        archive: Archive,
+    },
+    /// The cohort's oldest.
+    PetitionHeard {
+        refusal: Option<String>,
+    },
+    VariantPolled {
+        variant: VariantId,
+        votes: Vec<Petition>,
+    },
+    AgoraAdjourned,
 
     // The router.
     RunOpened {
@@ -193,11 +261,21 @@ pub enum Event {
         change: ChangeId,
         reason: String,
     },
+    /// For the job that had this turn.
+    Measured {
+        turn: u64,
+        evaluations: Evaluations,
+        readings: Vec<(String, f64)>,
+    },
     RunScreened {
         run: RunId,
         findings: Findings,
     },
     ConfirmationStarted {
+        run: RunId,
+    },
+    /// Its gain is of no use, so the search learns nothing from its value.
+    GuardrailBroken {
         run: RunId,
     },
     RunConfirmed {
@@ -236,4 +314,18 @@ pub enum Event {
     JobHeld {
         fault: Fault,
     },
+}
+
+/// The events that an input leads to, and the id of what they make.
+pub type Meaning = Result<(Vec<Event>, Option<String>), Fault>;
+
+impl Event {
+    /// An input that cannot be carried out is refused in its receipt, and changes nothing.
+    pub fn handled(id: &InputId, meaning: Meaning) -> Vec<Self> {
+        let (events, receipt) = match meaning {
+            Ok((events, made)) => (events, Ok(made)),
+            Err(fault) => (Vec::new(), Err(fault)),
+        };
+        [Self::InputHandled { id: id.clone(), receipt }].into_iter().chain(events).collect()
+    }
 }

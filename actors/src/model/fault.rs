@@ -13,11 +13,13 @@ pub enum Code {
     InvalidAnswer,
     NewerEdit,
     CalledOff,
+    NotCarried,
 
     Usage,
     NotARepository,
     NoCommits,
     NotFound,
+    OutOfOrder,
     InvalidSettings,
     LimitExceeded,
     MissingProgram,
@@ -32,6 +34,8 @@ pub enum Code {
     SettingsNotAccepted,
     Reserved,
     BudgetSpent,
+    EvaluationsSpent,
+    AllowanceSpent,
     NoSandbox,
     AnotherOwner,
 
@@ -52,10 +56,12 @@ impl Code {
     pub fn exit_status(self) -> u8 {
         use Code::*;
         match self {
-            GoalNotMet | CheckFailed | InvalidAnswer | NewerEdit | CalledOff => 1,
-            Usage | NotARepository | NoCommits | NotFound | InvalidSettings | LimitExceeded | MissingProgram
-            | NoExecutor | ExecutorRefused | SetupFailed | GateRed | GateTimeout | MetricFailed | NewerFormat => 2,
-            SettingsNotAccepted | Reserved | BudgetSpent | NoSandbox | AnotherOwner => 3,
+            GoalNotMet | CheckFailed | InvalidAnswer | NewerEdit | CalledOff | NotCarried => 1,
+            Usage | NotARepository | NoCommits | NotFound | OutOfOrder | InvalidSettings | LimitExceeded
+            | MissingProgram | NoExecutor | ExecutorRefused | SetupFailed | GateRed | GateTimeout | MetricFailed
+            | NewerFormat => 2,
+            SettingsNotAccepted | Reserved | BudgetSpent | EvaluationsSpent | AllowanceSpent | NoSandbox
+            | AnotherOwner => 3,
             LedgerDamaged => 4,
             DiskFull | Io | Git | Sandbox | ProviderUnreachable | Internal => 5,
             Interrupted => 130,

@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Baseline, Branch, Charter, CommitId, Decision, Digest, Fault, Gate, GoalId, Job, Metric, Time, Trial, Verdict,
+    Baseline, Branch, Charter, CommitId, Decision, Digest, Fault, Gate, GoalId, Handling, Job, Metric, Round, Search,
+    Time, Trial, Verdict,
 };
 
 /// What was asked for. Asking for the same on the same branch is the same goal.
@@ -48,6 +49,10 @@ pub struct Terms {
     pub needs: Vec<Decision>,
     /// Files that its later siblings may not change, once it is met.
     pub interfaces: Vec<String>,
+    /// A gain does not finish it: an unattended owner goes on for as long as the value gate allows.
+    pub standing: bool,
+    /// In each of its generations, if not as the settings say.
+    pub candidates: Option<u32>,
 }
 
 impl Default for Terms {
@@ -72,6 +77,8 @@ impl Default for Terms {
             scope: "product".into(),
             needs: Vec::new(),
             interfaces: Vec::new(),
+            standing: false,
+            candidates: None,
         }
     }
 }
@@ -129,6 +136,7 @@ pub struct Pursuit {
     /// Confirmations begun. Each takes a share of the goal's one error budget, whichever job began it.
     pub confirmations: u32,
     pub trials: Vec<Trial>,
+    pub search: Search,
     /// The latest failures, oldest first, for the next prompt.
     pub setbacks: VecDeque<Setback>,
     /// An executor has been asked for a plan.
@@ -187,6 +195,7 @@ impl Pursuit {
             salt,
             confirmations,
             trials,
+            search: Search::default(),
             setbacks,
             planned,
             written_gate,
@@ -205,7 +214,22 @@ impl Pursuit {
 
     /// Whether the job has a use for another generation.
     pub fn wants_more(&self) -> bool {
-        self.is_wanted() && !self.delivered() && self.job.generations < self.job.charter.effort.generations
+        let Job { charter: Charter { effort, portfolio, by_hand, .. }, generations, stopped, .. } = &self.job;
+        let has_room = *generations < effort.generations && self.job.calls_left() != Some(0);
+        let more = match by_hand {
+            None => self.wants_to_combine() || (has_room && !(effort.adaptive && self.search.is_dormant(portfolio))),
+            Some(Handling::Create { .. }) => has_room,
+            Some(Handling::Run | Handling::Select(_)) => false,
+        };
+        more && !stopped && self.is_wanted() && !self.delivered()
+    }
+
+    pub fn wants_to_combine(&self) -> bool {
+        self.job.charter.by_hand.is_none() && self.search.combinable().next().is_some()
+    }
+
+    pub fn is_in_hand(&self) -> bool {
+        self.job.cohort.as_ref().is_some_and(|cohort| cohort.generation.tactic.kind == Round::ByHand)
     }
 
     /// Nobody has called it off.
@@ -234,7 +258,10 @@ impl Pursuit {
 
     /// A value that is fixed for this goal and `purpose`, and that no candidate can predict.
     pub fn derive(&self, purpose: &str, index: u32) -> u64 {
-        let Digest(bytes) = Digest::of(format!("{} {purpose} {index}", self.salt));
-        bytes.iter().take(8).fold(0, |value, byte| value << 8 | u64::from(*byte))
+        derive(self.salt, purpose, index)
     }
+}
+
+pub fn derive(salt: u64, purpose: &str, index: u32) -> u64 {
+    Digest::of(format!("{salt} {purpose} {index}")).number()
 }

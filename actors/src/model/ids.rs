@@ -69,6 +69,13 @@ serial_id!(RunId, 'r');
 serial_id!(ChangeId, 'c');
 serial_id!(QuestionId, 'q');
 serial_id!(ContextId, 'x');
+serial_id!(CohortId, 'k');
+serial_id!(VariantId, 'v');
+serial_id!(LessonId, 'l');
+serial_id!(NoteId, 'n');
+serial_id!(ProposalId, 'p');
+serial_id!(RecordId, 'a');
+serial_id!(BenchId, 'b');
 text_id!(CommitId);
 text_id!(ExecutorId);
 text_id!(
@@ -119,6 +126,11 @@ impl Digest {
 
     pub fn of_json(value: &impl Serialize) -> Self {
         Self::of(to_json(value))
+    }
+
+    /// Its first eight bytes.
+    pub fn number(self) -> u64 {
+        self.0.iter().take(8).fold(0, |value, byte| value << 8 | u64::from(*byte))
     }
 }
 

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Branch, Change, Charter, Digest, GoalId, GoalSpec, Stage, Terms, Time, Tree};
+use super::{
+    BenchId, Branch, Change, Charter, Digest, GoalId, GoalSpec, Lesson, LessonId, Motion, NoteKind, ProposalId,
+    Protocol, Score, Stage, Terms, Time, Tree, VariantId,
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -58,6 +61,57 @@ pub enum Input {
         branch: Branch,
         rules: Digest,
     },
+    /// Make this a standing goal.
+    Supervise {
+        spec: Box<GoalSpec>,
+        branch: Branch,
+        candidates: u32,
+        salt: u64,
+    },
+    Register {
+        protocol: Box<Protocol>,
+        salt: u64,
+    },
+    Score {
+        bench: BenchId,
+        score: Score,
+    },
+    Portfolio(Control),
+    Agora {
+        motion: Motion,
+        /// The most live records.
+        capacity: usize,
+    },
+}
+
+/// What a person asks of the portfolio.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Control {
+    Spawn {
+        goal: GoalId,
+        hypothesis: String,
+        /// `None` is the leader.
+        parent: Option<VariantId>,
+        lessons: Vec<LessonId>,
+        decisions: Vec<ProposalId>,
+    },
+    StopVariant(VariantId),
+    Stop(GoalId),
+    Note {
+        variant: VariantId,
+        kind: NoteKind,
+        by: String,
+        text: String,
+    },
+    Approve(Box<Lesson>),
+    Withdraw(LessonId),
+}
+
+impl Input {
+    pub fn is_for_owner(&self) -> bool {
+        !matches!(self, Self::Portfolio(_) | Self::Agora { .. })
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,8 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Baseline, Change, Charge, CommitId, Digest, ExecutorId, Fault, Line, Look, Phase, Run, RunId, Status, Time, Verdict,
+    Allowance, Baseline, Change, Charge, Code, Cohort, Digest, ExecutorId, Fault, Look, Portfolio, RunId, Status, Time,
+    VariantId, Verdict,
 };
 
 /// How much to try. A turn is a generation of a goal that has no metric.
@@ -17,6 +18,12 @@ pub struct Effort {
     pub plans: bool,
     /// A stall brings wider turns, a critic and a stronger executor.
     pub escalates: bool,
+    /// The value gate may end it early.
+    pub adaptive: bool,
+    /// The most runs of a metric.
+    pub evaluations: Option<u32>,
+    /// The most calls of any kind, free ones too.
+    pub calls: Option<u32>,
 }
 
 /// What a job is started with.
@@ -31,6 +38,21 @@ pub struct Charter {
     pub request: Option<u64>,
     /// For a survey: the gates are wanted, and not only the replay.
     pub wants_health: bool,
+    /// Frozen by the job's first generation: a job that is resumed keeps them.
+    pub portfolio: Portfolio,
+    /// It takes a cohort this one step, and pauses.
+    pub by_hand: Option<Handling>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Handling {
+    /// With no hypotheses, it is planned like any other.
+    Create { hypotheses: Vec<String>, allowance: Allowance },
+    /// Up to the choice of a nominee.
+    Run,
+    /// `None` is the best.
+    Select(Option<VariantId>),
 }
 
 /// One stretch of work on a goal, across the interruptions that it takes to finish it.
@@ -45,6 +67,14 @@ pub struct Job {
     pub changes: Vec<Change>,
     /// Of its calls that have ended.
     pub charge: Option<Charge>,
+    pub calls: u32,
+    pub evaluations: Evaluations,
+    /// Measurements that a restart need not take again, by what each was for.
+    pub readings: BTreeMap<String, f64>,
+    /// For the next generation.
+    pub planning: Planning,
+    /// The owner has ended it early.
+    pub stopped: bool,
     /// Runs that have ended, by status.
     pub tally: BTreeMap<Status, u32>,
     /// The trees already turned down on the current parent.
@@ -57,8 +87,54 @@ pub struct Job {
 impl Job {
     /// How to look at the user's work, at its start and between generations.
     pub fn looks(&self) -> (Look, Look) {
-        if self.charter.request.is_some() { (Look::Checkout, Look::Commits) } else { (Look::Head, Look::Head) }
+        match (self.charter.request, &self.charter.by_hand) {
+            // A stray file between two steps must not cost the cohort its parent.
+            (_, Some(Handling::Run | Handling::Select(_))) => (Look::Commits, Look::Commits),
+            (Some(_), _) => (Look::Checkout, Look::Commits),
+            (None, _) => (Look::Head, Look::Head),
+        }
     }
+
+    /// Whether a vacant place may get a run.
+    pub fn may_call(&self) -> bool {
+        self.held.is_none() && matches!(self.charter.by_hand, None | Some(Handling::Run))
+    }
+
+    pub fn may_select(&self) -> bool {
+        !self.is_starved() && matches!(self.charter.by_hand, None | Some(Handling::Select(_)))
+    }
+
+    /// Nothing more can be measured. Its candidates wait for a job with a larger budget.
+    pub fn is_starved(&self) -> bool {
+        self.held.as_ref().is_some_and(|fault| fault.code == Code::EvaluationsSpent)
+    }
+
+    pub fn evaluations_left(&self) -> Option<u32> {
+        self.charter.effort.evaluations.map(|most| most.saturating_sub(self.evaluations.count))
+    }
+
+    pub fn calls_left(&self) -> Option<u32> {
+        self.charter.effort.calls.map(|most| most.saturating_sub(self.calls))
+    }
+
+    /// It has done work under its rules, and has more to do.
+    pub fn is_unfinished(&self) -> bool {
+        self.ending != Some(Ending::Finished) && (self.generations > 0 || self.cohort.is_some())
+    }
+}
+
+/// Runs of a metric.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Evaluations {
+    pub count: u32,
+    pub seconds: f64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Planning {
+    /// Counted as they are asked for, so a crash gives none back.
+    pub calls: u32,
+    pub hypotheses: Vec<String>,
 }
 
 /// How the turns on the current parent have gone.
@@ -75,18 +151,6 @@ pub struct Climb {
     pub last_executor: Option<ExecutorId>,
 }
 
-/// How one generation goes about it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tactic {
-    pub size: u32,
-    /// Its executors start with this candidate's edits in place.
-    pub start: Option<Digest>,
-    /// They are to make that build, and nothing else.
-    pub repairs: bool,
-    /// They should be stronger than this one.
-    pub outdo: Option<ExecutorId>,
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Judged {
     pub candidate: Digest,
@@ -101,43 +165,6 @@ pub enum Ending {
     Finished,
     /// The next job carries on with what is left.
     Held(Fault),
-}
-
-/// The runs of one generation.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Cohort {
-    pub parent: CommitId,
-    pub rules: Digest,
-    pub tactic: Tactic,
-    pub runs: Vec<Run>,
-}
-
-impl Cohort {
-    /// Its parent is still the tip, and its rules are still the job's.
-    pub fn stands_on(&self, line: &Line, job: &Job) -> bool {
-        self.parent == line.tip && self.rules == job.charter.rules
-    }
-
-    pub fn in_phase(&self, phase: Phase) -> impl Iterator<Item = &Run> {
-        self.runs.iter().filter(move |run| run.phase == phase)
-    }
-
-    pub fn live(&self) -> impl Iterator<Item = &Run> {
-        self.runs.iter().filter(|run| run.phase != Phase::Closed)
-    }
-
-    pub fn winner(&self) -> Option<&Run> {
-        self.runs.iter().find(|run| run.status() == Status::Accepted)
-    }
-
-    /// The lowest candidate number that still needs a run. A run that was cut off gives its number back.
-    pub fn vacancy(&self) -> Option<u32> {
-        let mut taken = vec![false; self.tactic.size as usize];
-        for run in self.runs.iter().filter(|run| run.counts()) {
-            if let Some(place) = taken.get_mut(run.number as usize - 1) {
-                *place = true;
-            }
-        }
-        (1..).zip(taken).find_map(|(number, taken)| (!taken).then_some(number))
-    }
+    /// The step that was asked for by hand is done, and its cohort waits for the next.
+    Paused,
 }

@@ -30,13 +30,15 @@ impl Baseline {
     }
 }
 
-/// The parent's values on the goal's screening seeds.
+/// The parent's values on the goal's screening seeds or, under noise, twice on the first.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Reference {
     pub values: Vec<f64>,
     pub variation: Variation,
     /// Whether a fresh `ASCENDER_SEED` makes a fresh input.
     pub reads_seed: bool,
+    /// What the metric printed beside its value.
+    pub diagnostics: Option<Digest>,
 }
 
 impl Reference {
@@ -55,11 +57,31 @@ pub enum Variation {
     Noisy,
 }
 
+impl Variation {
+    /// For a generation of `candidates` that has one clear gain.
+    pub fn usual_evaluations(self, candidates: u32) -> u32 {
+        match self {
+            Self::Constant => candidates + 2 * 6,
+            Self::Seeded | Self::Noisy => 3 * candidates + 2 * 13,
+        }
+    }
+}
+
 /// A first look, used to pick a nominee. It is biased by that use, so it is never reported as a gain.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Screening {
     pub value: f64,
     pub gain: f64,
+    pub pairs: Vec<Pair>,
+    /// It needs no more looks.
+    pub promising: bool,
+}
+
+/// Two values on one seed.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Pair {
+    pub parent: f64,
+    pub candidate: f64,
 }
 
 /// The figures of a nominee's fresh pairs.
@@ -78,6 +100,29 @@ pub struct Confirmation {
     /// The chance that a candidate no better than its parent would have been confirmed.
     /// `None` where the owner vouches that the metric is exact.
     pub error_rate: Option<f64>,
+    pub guardrails: Vec<Guardrail>,
+}
+
+/// How another metric stood up to a nominee, on fresh pairs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Guardrail {
+    pub metric: String,
+    pub measure: Measure,
+    pub held_out: bool,
+    pub pairs: usize,
+    pub parent: f64,
+    pub candidate: f64,
+    /// If not, it was too noisy to show that it holds, or that it does not.
+    pub shown: bool,
+    /// The fraction by which it is surely worse. That much of its tolerance is used up.
+    pub given_up: f64,
+}
+
+impl fmt::Display for Guardrail {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [parent, candidate] = [self.parent, self.candidate].map(|it| self.measure.show(it));
+        write!(f, "{} {parent} -> {candidate} on {}", self.metric, counted(self.pairs, "fresh pair"))
+    }
 }
 
 impl Measure {

@@ -1,7 +1,10 @@
 //! The vocabulary: what is recorded, and the state that the record adds up to.
 
+mod agora;
+mod benchmark;
 mod call;
 mod change;
+mod cohort;
 mod command;
 mod event;
 mod fault;
@@ -18,12 +21,16 @@ mod report;
 mod route;
 mod rules;
 mod run;
+mod search;
 mod spend;
 mod state;
 pub mod text;
 
+pub use agora::*;
+pub use benchmark::*;
 pub use call::*;
 pub use change::*;
+pub use cohort::*;
 pub use command::*;
 pub use event::*;
 pub use fault::*;
@@ -40,5 +47,6 @@ pub use report::*;
 pub use route::*;
 pub use rules::*;
 pub use run::*;
+pub use search::*;
 pub use spend::*;
 pub use state::*;

@@ -1,9 +1,12 @@
 //! What the owner has delegated. Field comments are the text of the settings reference.
 
 use std::fmt;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::Allowance;
 
 /// Only the settings and the owner's own commands change it: no executor's answer is ever read into it.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -11,6 +14,7 @@ pub struct Policy {
     pub authority: Authority,
     pub lifecycle: Lifecycle,
     pub promotion: Promotion,
+    pub portfolio: Portfolio,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -59,6 +63,73 @@ impl Default for Lifecycle {
     fn default() -> Self {
         Self { discovery: true, planning: true, escalation: true, turns: 6, generations: 5, candidates: 4 }
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Portfolio {
+    /// When generations for a metric are opened: while they pay, always, or never. `optimize` heeds only `off`.
+    pub mode: PortfolioMode,
+    /// Generations without a gain after which `adaptive` goes dormant; five times as many where they are free.
+    pub patience: u32,
+    /// The tokens that each candidate, and each call of the planner, may use.
+    pub candidate_tokens: u64,
+    /// The same for money, where its price is known.
+    pub candidate_usd: f64,
+    /// The same for time. Unset: the executor's own `timeout`.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>", extend("kind" = "duration"))]
+    pub candidate_time: Option<Duration>,
+    /// Calls for planning one generation: a second is made only if the first gave no plan. 0 plans without a model.
+    pub planner_calls: u32,
+    /// Whether the search keeps an archive, combines gains, pivots, and tells executors all that has been tried.
+    pub learning: bool,
+    /// Whether a model ranks candidates that the evidence cannot tell apart.
+    pub judge: bool,
+    /// Bytes of diff beyond which a candidate that needs a judge is rejected.
+    pub judged_bytes: usize,
+    /// Whether a candidate that adds text aimed at a judge is rejected.
+    pub screen_text: bool,
+    /// Whether variants are asked to vote, a call each, when one of them has proposed something and one has won.
+    pub ballots: bool,
+    /// The votes that a proposal needs, unless it declares another number.
+    pub min_support: usize,
+    /// The Agora's live records. The oldest proposals are archived to make room.
+    pub agora_records: usize,
+}
+
+impl Default for Portfolio {
+    fn default() -> Self {
+        Self {
+            mode: PortfolioMode::Adaptive,
+            patience: 3,
+            candidate_tokens: 10_000_000,
+            candidate_usd: 5.0,
+            candidate_time: None,
+            planner_calls: 2,
+            learning: true,
+            judge: true,
+            judged_bytes: 200_000,
+            screen_text: true,
+            ballots: true,
+            min_support: 2,
+            agora_records: 10_000,
+        }
+    }
+}
+
+impl Portfolio {
+    pub fn allowance(&self) -> Allowance {
+        Allowance { tokens: self.candidate_tokens, usd: self.candidate_usd, time: self.candidate_time }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum PortfolioMode {
+    Adaptive,
+    Always,
+    Off,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

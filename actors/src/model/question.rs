@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::text::headline;
-use super::{Decision, Event, ExecutorId, Fault, GoalId, Hypothesis, RunId, Tree};
+use super::{Choice, Decision, Digest, Event, ExecutorId, Fault, GoalId, Hypothesis, RunId, Tree, VariantId};
 
 const LARGEST_ANSWER: usize = 64 << 10;
 
@@ -28,6 +28,8 @@ pub struct Question {
     pub purpose: Purpose,
     pub stage: Stage,
     pub text: String,
+    /// Artifacts to quote after it, each with its heading.
+    pub exhibits: Vec<(String, Digest)>,
     /// What the executor may read.
     pub tree: Tree,
     /// The executor that has it, or that answered it.
@@ -44,11 +46,40 @@ pub enum Purpose {
     Plan(GoalId),
     Critique(GoalId),
     Judge(GoalId, RunId),
+    Approaches(GoalId),
+    Ranking(GoalId),
+    Ballot(VariantId),
+}
+
+/// The shape of an answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Suggestions,
+    Plan,
+    Approaches,
+    Judgement,
+    Preference,
+    Ballot,
 }
 
 impl Question {
+    pub fn new(purpose: Purpose, stage: Stage, text: String, tree: Tree) -> Self {
+        Self { purpose, stage, text, exhibits: Vec::new(), tree, executor: None, answer: None }
+    }
+
     pub fn ask(purpose: Purpose, stage: Stage, text: String, tree: Tree) -> Event {
-        Event::QuestionAsked { question: Box::new(Self { purpose, stage, text, tree, executor: None, answer: None }) }
+        Event::QuestionAsked { question: Box::new(Self::new(purpose, stage, text, tree)) }
+    }
+
+    pub fn form(&self) -> Form {
+        match (self.purpose, self.stage) {
+            (Purpose::Approaches(_), _) => Form::Approaches,
+            (Purpose::Ranking(_), _) => Form::Preference,
+            (Purpose::Ballot(_), _) => Form::Ballot,
+            (_, Stage::Discovery) => Form::Suggestions,
+            (_, Stage::Planning) => Form::Plan,
+            (_, Stage::Evaluation | Stage::Mutation) => Form::Judgement,
+        }
     }
 }
 
@@ -56,23 +87,26 @@ impl Question {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Advice {
-    Discovery(Proposals),
+    Discovery(Suggestions),
     Planning(Plan),
     Evaluation(Judgement),
+    Approaches(Approaches),
+    Preference(Preference),
+    Ballot(Ballot),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Proposals {
+pub struct Suggestions {
     /// Best first. Empty if nothing is worth doing.
-    pub goals: Vec<Proposal>,
+    pub goals: Vec<Suggestion>,
     #[serde(default)]
     pub hypotheses: Vec<Hypothesis>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Proposal {
+pub struct Suggestion {
     /// One piece of work.
     pub text: String,
     /// What in the repository shows that it is worth doing.
@@ -126,11 +160,44 @@ pub enum Opinion {
     Fail,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Approaches {
+    /// One for each attempt, most promising first: what to change, and why that should help. No two alike.
+    pub approaches: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Preference {
+    /// The candidates' numbers, best first.
+    pub ranking: Vec<u32>,
+    /// The reasons, briefly.
+    pub summary: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Ballot {
+    pub votes: Vec<Vote>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Vote {
+    /// Its number.
+    pub proposal: u32,
+    pub choice: Choice,
+    #[serde(default)]
+    pub reason: String,
+}
+
 impl Stage {
     pub const ALL: [Self; 4] = [Self::Discovery, Self::Planning, Self::Mutation, Self::Evaluation];
+}
 
-    /// The JSON Schema of its answer. Mutation answers with files.
-    pub fn schema(self) -> Option<Value> {
+impl Form {
+    pub fn schema(self) -> Value {
         let settings = SchemaSettings::default().with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
         // Providers that enforce a schema want every field required, and know no defaults.
         let strict = RecursiveTransform(|schema: &mut Schema| {
@@ -142,22 +209,27 @@ impl Stage {
             }
         });
         let generator = settings.with_transform(strict).into_generator();
-        Some(match self {
-            Self::Discovery => generator.into_root_schema_for::<Proposals>().to_value(),
-            Self::Planning => generator.into_root_schema_for::<Plan>().to_value(),
-            Self::Evaluation => generator.into_root_schema_for::<Judgement>().to_value(),
-            Self::Mutation => return None,
-        })
+        let schema = match self {
+            Self::Suggestions => generator.into_root_schema_for::<Suggestions>(),
+            Self::Plan => generator.into_root_schema_for::<Plan>(),
+            Self::Approaches => generator.into_root_schema_for::<Approaches>(),
+            Self::Judgement => generator.into_root_schema_for::<Judgement>(),
+            Self::Preference => generator.into_root_schema_for::<Preference>(),
+            Self::Ballot => generator.into_root_schema_for::<Ballot>(),
+        };
+        schema.to_value()
     }
 
     /// Whatever an executor promised about its output, it is checked here.
     pub fn read(self, answer: &str) -> Result<Advice, String> {
         match self {
             _ if answer.len() > LARGEST_ANSWER => Err("it is longer than 64 KiB".into()),
-            Self::Discovery => last_object(answer).map(Advice::Discovery),
-            Self::Planning => last_object(answer).map(Advice::Planning),
-            Self::Evaluation => last_object(answer).map(Advice::Evaluation),
-            Self::Mutation => Err("mutation has no answer but files".into()),
+            Self::Suggestions => last_object(answer).map(Advice::Discovery),
+            Self::Plan => last_object(answer).map(Advice::Planning),
+            Self::Approaches => last_object(answer).map(Advice::Approaches),
+            Self::Judgement => last_object(answer).map(Advice::Evaluation),
+            Self::Preference => last_object(answer).map(Advice::Preference),
+            Self::Ballot => last_object(answer).map(Advice::Ballot),
         }
     }
 }
@@ -187,7 +259,7 @@ mod tests {
 
     #[test]
     fn an_answer_must_have_exactly_its_stages_shape() {
-        let read = |text| Stage::Evaluation.read(text);
+        let read = |text| Form::Judgement.read(text);
         let passed = Ok(Advice::Evaluation(Judgement { verdict: Opinion::Pass, summary: "{fine}".into() }));
         assert_eq!(
             read("Not {this} or {\"a\":1}.\n```json\n{\"verdict\":\"pass\",\"summary\":\"{fine}\"}\n```"),

@@ -33,6 +33,11 @@ impl Rules {
         }
         gates
     }
+
+    /// The metrics that a gain in `primary` must not harm.
+    pub fn guardrails_for(&self, primary: &Metric) -> impl Iterator<Item = &Metric> {
+        self.metrics.iter().filter(move |other| *other != primary && (other.guardrail || other.held_out))
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -125,6 +130,14 @@ pub struct Metric {
     /// You vouch that a tree always gives the same value, so two pairs that agree are enough.
     #[serde(default)]
     pub exact: bool,
+    /// Whether it must hold while another metric is improved.
+    #[serde(default = "yes")]
+    pub guardrail: bool,
+    /// The fraction by which one goal's unmerged changes may worsen it, together. Unset: 0.05 for time and memory, else 0.01.
+    pub tolerance: Option<f64>,
+    /// Executors learn nothing of its values, and it is never the goal. It must improve too, unless it has a `tolerance`.
+    #[serde(default)]
+    pub held_out: bool,
     /// How long each of its commands may take.
     #[serde(default = "check_timeout", with = "humantime_serde")]
     #[schemars(with = "String", extend("kind" = "duration"))]
@@ -143,6 +156,9 @@ impl Metric {
             min_gain: None,
             max_pairs: max_pairs(),
             exact: false,
+            guardrail: true,
+            tolerance: None,
+            held_out: false,
             timeout: CHECK_TIMEOUT,
         }
     }
@@ -155,6 +171,11 @@ impl Metric {
 
     pub fn better(&self) -> Direction {
         self.direction.unwrap_or(Direction::Min)
+    }
+
+    /// As a guardrail. `None` if it must improve.
+    pub fn leeway(&self) -> Option<f64> {
+        self.tolerance.or((!self.held_out).then_some(if self.measure == Measure::Output { 0.01 } else { 0.05 }))
     }
 
     /// The smallest gain worth having over a parent that measures `parent`.
@@ -190,6 +211,10 @@ fn check_timeout() -> Duration {
 
 fn metric_name() -> String {
     "value".into()
+}
+
+fn yes() -> bool {
+    true
 }
 
 fn max_pairs() -> usize {

@@ -2,7 +2,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ChangeId, Charge, CommitId, Confirmation, Digest, ExecutorId, GoalId, Point, RunId, Screening, Time};
+use super::{
+    ChangeId, Charge, CohortId, CommitId, Confirmation, Digest, ExecutorId, GoalId, Petition, Point, RunId, Screening,
+    Time, VariantId,
+};
 
 /// One executor attempt on one parent, with its evidence.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -10,7 +13,9 @@ pub struct Run {
     pub id: RunId,
     pub goal: GoalId,
     pub generation: u32,
-    /// Its place in the cohort, from 1.
+    pub cohort: CohortId,
+    pub variant: VariantId,
+    /// That variant's place in the cohort, from 1.
     pub number: u32,
     pub parent: CommitId,
     pub executor: ExecutorId,
@@ -23,6 +28,8 @@ pub struct Run {
     pub findings: Option<Findings>,
     /// Whether a judge found the goal's success measure met, if one was asked.
     pub judged: Option<bool>,
+    /// Which of its goal's confirmations it has, from 1.
+    pub nomination: Option<u32>,
     pub confirmation: Option<Confirmation>,
     pub verdict: Option<Verdict>,
     pub change: Option<ChangeId>,
@@ -100,6 +107,8 @@ pub struct Attempt {
     /// The tuner's choice. Such a candidate differs from its parent in marked literals alone.
     pub point: Option<Point>,
     pub candidate: Option<Candidate>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub petitions: Vec<Petition>,
 }
 
 /// The frozen difference between a run's tree and its parent's.
@@ -109,6 +118,7 @@ pub struct Candidate {
     pub digest: Digest,
     /// The same as a unified diff, for reading.
     pub patch: Digest,
+    pub patch_bytes: usize,
     /// The first few of `file_count`.
     pub files: Vec<FileStat>,
     pub file_count: usize,
@@ -130,6 +140,10 @@ pub struct Findings {
     pub shortfall: Option<usize>,
     /// It has more errors of the kind that stop a build than its parent.
     pub broke_build: bool,
+    /// It addresses whoever judges it, so no model is shown any of it.
+    pub tainted: bool,
+    /// What the metric printed beside its value.
+    pub diagnostics: Option<Digest>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -181,15 +195,28 @@ impl Run {
         self.attempt.as_ref()?.candidate.as_ref()
     }
 
-    pub fn screening(&self) -> Option<Screening> {
-        self.findings.as_ref()?.screening
+    pub fn screening(&self) -> Option<&Screening> {
+        self.findings.as_ref()?.screening.as_ref()
+    }
+
+    /// There is no metric, or the race has shown that its gain is worth a confirmation.
+    pub fn is_promising(&self) -> bool {
+        self.screening().is_none_or(|screening| screening.promising)
+    }
+
+    pub fn is_tuned(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| attempt.point.is_some())
     }
 
     /// Every artifact that the run refers to.
     pub fn artifacts(&self) -> Vec<Digest> {
         let edits = self.candidate().into_iter().flat_map(|candidate| [candidate.digest, candidate.patch]);
         let gates = self.findings.iter().flat_map(|findings| &findings.gates).map(|gate| gate.log);
-        let logs = [self.attempt.as_ref().and_then(|it| it.log), self.verdict.as_ref().and_then(|it| it.log)];
+        let logs = [
+            self.attempt.as_ref().and_then(|it| it.log),
+            self.findings.as_ref().and_then(|it| it.diagnostics),
+            self.verdict.as_ref().and_then(|it| it.log),
+        ];
         edits.chain(gates.chain(logs).flatten()).collect()
     }
 }

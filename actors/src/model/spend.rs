@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Add;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -138,6 +139,28 @@ impl Spend {
         let (calls, charge) = minutes.entry(minute).or_default();
         (*calls, *charge) = (*calls + 1, *charge + reservation.charge);
         Some(reservation)
+    }
+
+    /// For calls whose record is lost.
+    pub(super) fn presume(&mut self, at: Time, calls: u64, charge: Charge) {
+        let minutes = self.ended.entry(ExecutorId("(lost)".into())).or_default();
+        let known = minutes.entry(at.unix_minutes()).or_default();
+        *known = (known.0.saturating_add(calls), known.1 + charge);
+    }
+
+    /// The most that can have been spent since `since` beyond what is recorded: today, and on the days before.
+    pub fn most_unrecorded(&self, budget: &Budget, since: Time, now: Time) -> Vec<(Time, u64, Charge)> {
+        let usage = self.usage(None, now);
+        let rest = |cap: u64, used: Figure| Figure { amount: cap.saturating_sub(used.amount), basis: Basis::Estimated };
+        let charge = Charge {
+            tokens: rest(budget.daily_tokens, usage.charge.tokens),
+            cost: rest((budget.daily_usd * 1e6) as u64, usage.charge.cost),
+        };
+        let today = usage.calls_left(budget).0;
+        let days = (now.unix_minutes().saturating_sub(since.unix_minutes()) / DAY).min(MONTH / DAY);
+        let room = budget.monthly_calls.saturating_sub(usage.calls_30d + today);
+        let yesterday = now.0.checked_sub(Duration::from_secs((DAY + 2) * 60)).map_or(now, Time);
+        vec![(now, today, charge), (yesterday, budget.daily_calls.saturating_mul(days).min(room), Charge::default())]
     }
 
     pub fn under_way(&self) -> &BTreeMap<Errand, Reservation> {

@@ -1,11 +1,13 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Advice, Baseline, Branch, ChangeId, Cohort, CommitId, Condition, Context, ContextId, Discovery, ExecutorId,
-    Failure, Fault, GoalId, GoalStatus, Health, Input, InputId, Line, Look, Origin, Phase, Published, Purpose, Pursuit,
-    Question, QuestionId, Recorded, Rest, Run, RunId, Spend, Standing, Survey, Time,
+    Advice, Agora, Allowance, Baseline, BenchId, Benchmark, Branch, ChangeId, Code, Cohort, CohortId, CommitId,
+    Condition, Context, ContextId, Discovery, Effort, Errand, ExecutorId, Failure, Fault, GoalId, GoalSpec, GoalStatus,
+    Health, Input, InputId, Lesson, LessonId, Line, Look, NoteId, Origin, Phase, Published, Purpose, Pursuit, Question,
+    QuestionId, Recorded, Rest, Run, RunId, Spend, Standing, Survey, Time, VariantId,
 };
 
 /// What the events add up to. It holds what decisions need and no history, so a checkpoint of it stays small.
@@ -39,6 +41,12 @@ pub struct State {
     /// The goal of this owner's job.
     pub focus: Option<GoalId>,
 
+    /// Those in force, each cut to what a prompt takes.
+    pub lessons: BTreeMap<LessonId, Lesson>,
+    pub agora: Agora,
+    /// The latest.
+    pub benchmark: Option<Benchmark>,
+
     pub base: Option<Branch>,
     pub lines: BTreeMap<Branch, Line>,
     /// The user's branch is due for a look, and nothing builds on the tip until it has had one.
@@ -55,6 +63,11 @@ pub struct State {
     pub last_change: ChangeId,
     pub last_question: QuestionId,
     pub last_context: ContextId,
+    pub last_cohort: CohortId,
+    pub last_variant: VariantId,
+    pub last_lesson: LessonId,
+    pub last_note: NoteId,
+    pub last_bench: BenchId,
     pub last_call: u64,
 }
 
@@ -70,6 +83,17 @@ pub struct Active<'a> {
 impl State {
     pub fn goals(&self) -> impl DoubleEndedIterator<Item = &Pursuit> {
         self.pursuits.values().filter(|it| it.goal.id != GoalId::SURVEY && it.goal.status != GoalStatus::Deleted)
+    }
+
+    pub fn find(&self, id: GoalId) -> Result<&Pursuit, Fault> {
+        let found = self.pursuits.get(&id).filter(|it| id != GoalId::SURVEY && it.goal.status != GoalStatus::Deleted);
+        found.ok_or_else(|| {
+            Fault::new(Code::NotFound, format!("there is no goal {id}"), "`ascender goal list` shows the goals")
+        })
+    }
+
+    pub fn goal_for(&self, spec: &GoalSpec, branch: &Branch) -> Option<&Pursuit> {
+        self.goals().find(|it| it.goal.spec == *spec && it.goal.branch == *branch)
     }
 
     pub fn parts_of(&self, whole: GoalId) -> impl Iterator<Item = &Pursuit> {
@@ -88,6 +112,17 @@ impl State {
         let Origin::PartOf(whole) = goal.terms.origin else { return Vec::new() };
         let settled = self.parts_of(whole).filter(|part| part.goal.id < goal.id && part.goal.status == GoalStatus::Met);
         settled.flat_map(|part| part.goal.terms.interfaces.clone()).collect()
+    }
+
+    /// The latest that are for this goal, or for any.
+    pub fn lessons_for(&self, goal: GoalId) -> Vec<LessonId> {
+        self.lessons
+            .values()
+            .rev()
+            .filter(|it| it.goal.is_none_or(|only| only == goal))
+            .take(8)
+            .map(|it| it.id)
+            .collect()
     }
 
     pub fn scope_weight(&self, scope: &str) -> f64 {
@@ -168,9 +203,37 @@ impl State {
         self.published.as_ref().is_none_or(|published| published.tip != line.tip).then_some(&line.tip)
     }
 
-    /// A run of the focused goal's open generation.
+    /// The focused goal's open generation.
+    pub fn cohort(&self) -> Option<&Cohort> {
+        self.focused()?.job.cohort.as_ref()
+    }
+
     pub fn run(&self, id: RunId) -> Option<&Run> {
-        self.focused()?.job.cohort.as_ref()?.runs.iter().find(|run| run.id == id)
+        self.cohort()?.runs.iter().find(|run| run.id == id)
+    }
+
+    /// A guess at the job's remaining time, from its own measurements and the executors' latest calls.
+    pub fn time_left(&self, Pursuit { job, .. }: &Pursuit) -> Option<Duration> {
+        let (Effort { generations, candidates, jobs, .. }, spent) = (job.charter.effort, job.evaluations);
+        let each = (spent.count > 0).then(|| spent.seconds / f64::from(spent.count))?;
+        let measuring = match job.generations {
+            0 => each * f64::from(job.baseline.as_ref()?.metric.as_ref()?.variation.usual_evaluations(candidates)),
+            done => spent.seconds / f64::from(done),
+        };
+        let call = self.executors.values().max_by_key(|it| it.last_call).map_or(0.0, |it| it.typical.seconds);
+        let left = f64::from(generations.saturating_sub(job.generations));
+        let measuring = (left * measuring).min(job.evaluations_left().map_or(f64::MAX, |runs| each * f64::from(runs)));
+        Duration::try_from_secs_f64((measuring + left * call * f64::from(candidates.div_ceil(jobs.max(1)))).round())
+            .ok()
+    }
+
+    /// A variant has its cohort's, and the planner one of its own.
+    pub fn allowance(&self, errand: Errand) -> Option<Allowance> {
+        match errand {
+            Errand::Run(_) => self.cohort()?.generation.tactic.allowance,
+            Errand::Question(id) => matches!(self.questions.get(&id)?.purpose, Purpose::Approaches(_))
+                .then_some(self.focused()?.job.charter.portfolio.allowance()),
+        }
     }
 
     /// A generation is open, and nothing in it can move until a provider can answer.

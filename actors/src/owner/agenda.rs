@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::model::text::headline;
-use crate::model::{Decision, GoalId, GoalStatus, Origin, Pursuit, Roster, Stage, State, Time};
+use crate::model::text::{counted, headline};
+use crate::model::{Decision, GoalId, GoalStatus, Origin, PortfolioMode, Pursuit, Roster, Stage, State, Time};
 use crate::router::{Choice, Wish, choose};
 
 /// A goal that is not finished, and where it stands.
@@ -27,6 +27,10 @@ pub enum Obstacle {
     DependsOn(GoalId),
     NotBefore(Time),
     BackingOff(Time),
+    /// The value gate, after so many generations without a gain.
+    Dormant(u32),
+    PortfolioOff,
+    InHand,
     /// Nothing but an executor is wanting: why, and when one will answer, if that is known.
     NoCapacity(String, Option<Time>),
 }
@@ -85,7 +89,7 @@ impl Obstacle {
         match self {
             Self::NotBefore(at) | Self::BackingOff(at) => Some(*at),
             Self::NoCapacity(_, at) => *at,
-            Self::Status(_) | Self::OtherBranch | Self::Reserved(_) | Self::DependsOn(_) => None,
+            _ => None,
         }
     }
 }
@@ -99,6 +103,13 @@ impl fmt::Display for Obstacle {
             Self::DependsOn(goal) => write!(f, "it depends on {goal}"),
             Self::NotBefore(at) => write!(f, "it may not start before {at}"),
             Self::BackingOff(at) => write!(f, "it has failed, and rests until {at}"),
+            Self::Dormant(generations) => write!(
+                f,
+                "{} gave no gain; it wakes when the code, the context, the lessons or the settings change",
+                counted(*generations, "generation")
+            ),
+            Self::PortfolioOff => f.write_str("the portfolio is off"),
+            Self::InHand => f.write_str("its cohort is being run by hand"),
             Self::NoCapacity(why, _) => f.write_str(why),
         }
     }
@@ -116,9 +127,11 @@ impl fmt::Display for Entry {
 /// The eligible goals, best first, and then the others. `tunable`: the product has literals marked for the tuner.
 pub fn agenda(state: &State, roster: &Roster, tunable: bool, now: Time) -> Vec<Entry> {
     let unfinished = || {
-        state
-            .goals()
-            .filter(|it| matches!(it.goal.status, GoalStatus::Open | GoalStatus::Deferred | GoalStatus::Disabled))
+        state.goals().filter(|Pursuit { goal, .. }| match goal.status {
+            GoalStatus::Open | GoalStatus::Deferred | GoalStatus::Disabled => goal.branch.trial_start().is_none(),
+            GoalStatus::Met => goal.terms.standing,
+            _ => false,
+        })
     };
     let mut dependants = BTreeMap::<_, u32>::new();
     unfinished()
@@ -165,7 +178,12 @@ pub(super) fn wish(Pursuit { goal, .. }: &Pursuit, roster: &Roster, tunable: boo
     Wish { only: tuner.map(|route| route.id.clone()), may_tune, ..Wish::to(Stage::Mutation) }
 }
 
-fn obstacle(state: &State, roster: &Roster, Pursuit { goal, failure, .. }: &Pursuit, now: Time) -> Option<Obstacle> {
+fn obstacle(
+    state: &State,
+    roster: &Roster,
+    pursuit @ Pursuit { goal, failure, .. }: &Pursuit,
+    now: Time,
+) -> Option<Obstacle> {
     let terms = &goal.terms;
     let unmet = |id: &&GoalId| state.pursuits.get(id).is_some_and(|other| other.goal.status != GoalStatus::Met);
     let held =
@@ -175,7 +193,24 @@ fn obstacle(state: &State, roster: &Roster, Pursuit { goal, failure, .. }: &Purs
         .or_else(|| (state.base.as_ref() != Some(&goal.branch)).then_some(Obstacle::OtherBranch))
         .or_else(|| terms.depends_on.iter().find(unmet).copied().map(Obstacle::DependsOn))
         .or_else(|| terms.not_before.filter(|at| *at > now).map(Obstacle::NotBefore))
+        .or_else(|| value_gate(pursuit, roster))
         .or_else(|| failure.as_ref().map(|failure| failure.retry_at).filter(|at| *at > now).map(Obstacle::BackingOff))
+}
+
+/// It never cuts a generation short, and leaves alone the tuning that Ascender takes up by itself, once for each commit.
+fn value_gate(pursuit @ Pursuit { goal, job, search, .. }: &Pursuit, roster: &Roster) -> Option<Obstacle> {
+    let portfolio = &roster.policy.portfolio;
+    match portfolio.mode {
+        _ if goal.spec.metric.is_none() => None,
+        _ if pursuit.is_in_hand() => Some(Obstacle::InHand),
+        PortfolioMode::Off => Some(Obstacle::PortfolioOff),
+        PortfolioMode::Adaptive
+            if goal.terms.origin == Origin::Owner && job.cohort.is_none() && search.is_dormant(portfolio) =>
+        {
+            Some(Obstacle::Dormant(search.fruitless))
+        }
+        _ => None,
+    }
 }
 
 fn components(state: &State, Pursuit { goal, last_turn, .. }: &Pursuit, dependants: u32, now: Time) -> Components {

@@ -10,8 +10,8 @@ use super::discovery;
 use crate::actor::{Step, Task};
 use crate::model::text::{counted, headline};
 use crate::model::{
-    Charter, Condition, Cycle, Effort, Ending, Event, GoalStatus, Origin, Purpose, Pursuit, Question, Roster, Stage,
-    State, Time, Trigger,
+    Charter, Condition, Cycle, Effort, Ending, Event, GoalId, GoalStatus, Origin, Policy, PortfolioMode, Purpose,
+    Pursuit, Question, Roster, Stage, State, Time, Trigger,
 };
 use crate::ports::{Sight, Workshop};
 
@@ -24,6 +24,8 @@ pub struct Autonomy {
     interval: Duration,
     /// Calls or verifications at a time. With `None` it only plans, and starts no job on a goal.
     jobs: Option<u32>,
+    /// It works on this goal alone, and looks for no others.
+    only: Option<GoalId>,
     report: Box<dyn Fn(&Cycle) + Send + Sync>,
     /// An unchanged cycle writes nothing, so where the loop stands is kept here and not in the ledger. Losing it
     /// costs one more assessment.
@@ -54,9 +56,10 @@ impl Autonomy {
         cycles: Option<u64>,
         interval: Duration,
         jobs: Option<u32>,
+        only: Option<GoalId>,
         report: impl Fn(&Cycle) + Send + Sync + 'static,
     ) -> Arc<Self> {
-        Arc::new(Self { cycles, interval, jobs, report: Box::new(report), pace: Mutex::default() })
+        Arc::new(Self { cycles, interval, jobs, only, report: Box::new(report), pace: Mutex::default() })
     }
 
     pub fn is_finished(&self) -> bool {
@@ -133,7 +136,10 @@ impl Autonomy {
             let charter = Charter { rules: workshop.rules.digest, wants_health: true, ..Charter::default() };
             return Step::record([Event::SurveyStarted { branch, charter }]);
         }
-        if let Some(events) = line.and_then(|line| discovery::evident(state, workshop, line, sight.tunable)) {
+        if let Some(events) = line
+            .filter(|_| self.only.is_none())
+            .and_then(|line| discovery::evident(state, workshop, line, sight.tunable))
+        {
             return Step::record(events);
         }
         self.decide(pace, state, workshop, requested, sight.tunable, now)
@@ -149,7 +155,8 @@ impl Autonomy {
         now: Time,
     ) -> Step<Effect> {
         let roster = workshop.roster.read();
-        let entries = agenda::agenda(state, &roster, tunable, now);
+        let mut entries = agenda::agenda(state, &roster, tunable, now);
+        entries.retain(|entry| self.only.is_none_or(|only| only == entry.goal));
         let cycle = self.cycle(pace, Condition::Active, &entries, now);
         let mut act = |cycle: Cycle, events: Vec<Event>| {
             let alternatives = cycle
@@ -183,7 +190,7 @@ impl Autonomy {
             .first()
             .filter(|entry| entry.obstacle.is_none())
             .and_then(|entry| Some((entry, state.pursuits.get(&entry.goal)?)));
-        let due = discovery::due(state, &roster, now);
+        let due = discovery::due(state, &roster, now).filter(|_| self.only.is_none());
         // Goals in hand come before looking for more.
         let looks = best.is_none() || state.discovery.pending.contains(&Trigger::Forced);
         if let (Some(Ok(why)), Some(line), true) =
@@ -305,6 +312,9 @@ impl Autonomy {
         match (&job.ending, goal.status) {
             _ if self.jobs.is_none() => "not started: this is only a plan".into(),
             (Some(Ending::Held(fault)), _) => format!("held: {}", headline(&fault.message, 200)),
+            _ if goal.spec.metric.is_some() && job.changes.is_empty() => {
+                format!("no gain in {}", counted(job.generations, "generation"))
+            }
             (_, GoalStatus::Met) => format!("met, with {}", counted(job.changes.len(), "change")),
             _ if job.generations == 0 => format!("split into {}", counted(state.parts_of(id).count(), "step")),
             _ => failure.as_ref().map_or(goal.status.to_string(), |failure| headline(&failure.fault.message, 200)),
@@ -313,14 +323,17 @@ impl Autonomy {
 }
 
 fn charter(pursuit: &Pursuit, roster: &Roster, workshop: &Workshop, tunable: bool, jobs: u32) -> Charter {
-    let lifecycle = roster.policy.lifecycle;
+    let Policy { lifecycle, portfolio, .. } = roster.policy;
     let (generations, candidates) = if pursuit.goal.spec.metric.is_some() {
-        (lifecycle.generations, lifecycle.candidates)
+        (lifecycle.generations, pursuit.goal.terms.candidates.unwrap_or(lifecycle.candidates))
     } else {
         (lifecycle.turns, 1)
     };
+    let (plans, escalates) = (lifecycle.planning, lifecycle.escalation);
+    let adaptive = portfolio.mode == PortfolioMode::Adaptive && pursuit.goal.terms.origin == Origin::Owner;
     Charter {
-        effort: Effort { generations, candidates, jobs, plans: lifecycle.planning, escalates: lifecycle.escalation },
+        effort: Effort { generations, candidates, jobs, plans, escalates, adaptive, ..Effort::default() },
+        portfolio,
         rules: workshop.rules.digest,
         executor: agenda::wish(pursuit, roster, tunable).only,
         ..Charter::default()

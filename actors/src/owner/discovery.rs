@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::model::text::{excerpt, headline, word};
 use crate::model::{
     Advice, CommandLine, Decision, Event, Failure, Fault, Gate, GoalId, GoalSpec, GoalStatus, Hypothesis, Line, Origin,
-    Proposals, Roster, Stage, State, Terms, Time, Trigger,
+    Roster, Stage, State, Suggestions, Terms, Time, Trigger,
 };
 use crate::ports::Workshop;
 use crate::router::{Choice, Wish, choose};
@@ -77,6 +77,7 @@ pub fn request(state: &State, workshop: &Workshop, why: &str) -> String {
             .rules
             .metrics
             .iter()
+            .filter(|metric| !metric.held_out)
             .take(10)
             .map(|metric| format!("`{}`, from: {}", metric.name, headline(&metric.run.to_string(), 200)));
         section(
@@ -89,9 +90,9 @@ pub fn request(state: &State, workshop: &Workshop, why: &str) -> String {
 
 /// Opens a goal for each new proposal. An executor sets none of its terms beyond what is here, and these only narrow it.
 pub fn adopt(state: &State, workshop: &Workshop, answer: &Result<Advice, Fault>) -> Vec<Event> {
-    let Proposals { goals, hypotheses } = match answer {
+    let Suggestions { goals, hypotheses } = match answer {
         Ok(Advice::Discovery(found)) => found.clone(),
-        Ok(_) => Proposals::default(),
+        Ok(_) => Suggestions::default(),
         Err(fault) => {
             let failure = Failure::after(state.discovery.failure.as_ref(), fault.clone(), workshop.clock.now(), RETRY);
             return vec![Event::DiscoveryFailed { failure }];
@@ -155,7 +156,11 @@ pub fn evident(state: &State, workshop: &Workshop, line: &Line, tunable: bool) -
             repair.clone(),
         )
     });
-    let tuned = workshop.rules.metrics.iter().filter(|_| tunable && roster.routes.iter().any(|route| !route.charged));
+    let tuned = workshop
+        .rules
+        .metrics
+        .iter()
+        .filter(|metric| !metric.held_out && tunable && roster.routes.iter().any(|route| !route.charged));
     let tuned = tuned.map(|metric| {
         (
             GoalSpec { text: format!("Tune {}", metric.name), gates: Vec::new(), metric: Some(metric.clone()) },

@@ -5,8 +5,9 @@ use std::time::Duration;
 use super::steering::weigh;
 use crate::model::text::{counted, excerpt, headline};
 use crate::model::{
-    Active, Advice, Authority, Code, CommandLine, Decision, Ending, Event, Failure, Fault, Gate, GoalId, GoalSpec,
-    GoalStatus, Health, Origin, Phase, Plan, Purpose, Pursuit, Run, State, Status, Terms, Time, Verdict,
+    Active, Advice, Authority, Code, Cohort, CommandLine, Decision, Ending, Event, Failure, Fault, Gate, GoalId,
+    GoalSpec, GoalStatus, Handling, Health, Origin, Phase, Plan, Policy, PortfolioMode, Purpose, Pursuit, Run, State,
+    Status, Terms, Time, Verdict,
 };
 use crate::ports::Workshop;
 
@@ -21,12 +22,12 @@ const MANIFESTS: [&str; 8] =
     ["Cargo.toml", "package.json", "pyproject.toml", "setup.py", "setup.cfg", "go.mod", "requirements.txt", "Gemfile"];
 
 pub fn advance(state: &State, workshop: &Workshop, now: Time) -> Vec<Event> {
-    let authority = &workshop.roster.read().policy.authority;
+    let policy @ Policy { authority, .. } = &workshop.roster.read().policy;
     let step = call_off(state)
         .or_else(|| withhold(state, authority))
         .or_else(|| accept(state, authority))
         .map(|event| vec![event]);
-    step.or_else(|| adopt_plan(state, workshop)).or_else(|| conclude(state, authority, now)).unwrap_or_default()
+    step.or_else(|| adopt_plan(state, workshop)).or_else(|| conclude(state, policy, now)).unwrap_or_default()
 }
 
 fn call_off(state: &State) -> Option<Event> {
@@ -135,25 +136,27 @@ fn adopt_plan(state: &State, workshop: &Workshop) -> Option<Vec<Event>> {
     Some(events)
 }
 
-fn conclude(state: &State, authority: &Authority, now: Time) -> Option<Vec<Event>> {
+fn conclude(state: &State, policy: &Policy, now: Time) -> Option<Vec<Event>> {
     let (pursuit @ Pursuit { goal, job, .. }, line) = state.settled()?;
     // A cohort that cannot be worked on for want of a baseline keeps its candidates for the next attempt.
-    let stuck = job.held.is_some()
-        && state.baseline().is_none()
-        && job.cohort.as_ref().is_some_and(|cohort| cohort.stands_on(line, job));
+    let waits = |cohort: &Cohort| cohort.live().all(|run| (Phase::Frozen..=Phase::Nominated).contains(&run.phase));
+    let is_stuck = |cohort: &Cohort| state.baseline().is_none() || (job.is_starved() && waits(cohort));
+    let stuck = job.held.is_some() && job.cohort.as_ref().is_some_and(|it| it.stands_on(line, job) && is_stuck(it));
+    let paused = state.active().is_some_and(step_is_done);
     // The router may be reserving a call for one of the job's questions at this moment, so it closes them first.
     let calling = state
         .questions
         .values()
         .any(|it| it.answer.is_none() && (it.executor.is_some() || it.purpose != Purpose::Person));
-    if (job.cohort.is_some() && !stuck) || calling || state.unpublished().is_some() {
+    if (job.cohort.is_some() && !stuck && !paused) || calling || state.unpublished().is_some() {
         return None;
     }
     let mark = |status| Some(vec![Event::GoalMarked { goal: goal.id, status }]);
-    let open = pursuit.wants_more() || pursuit.met_earlier() || stuck || state.wants_health();
+    let open = pursuit.wants_more() || pursuit.met_earlier() || stuck || paused || state.wants_health();
     let ending = match (&job.held, state.baseline()) {
         (Some(fault), _) if open || line.health != Health::Sound || !pursuit.is_wanted() => Ending::Held(fault.clone()),
         _ if line.health != Health::Sound => return None,
+        _ if paused => Ending::Paused,
         _ if state.met_without_work() => return mark(GoalStatus::Met),
         (_, Some(baseline))
             if pursuit.met_earlier()
@@ -171,21 +174,40 @@ fn conclude(state: &State, authority: &Authority, now: Time) -> Option<Vec<Event
     Some(
         [Event::JobEnded { ending: ending.clone() }]
             .into_iter()
-            .chain(aftermath(state, pursuit, authority, ending, now))
+            .chain(aftermath(state, pursuit, policy, ending, now))
             .collect(),
     )
+}
+
+/// The step that was asked for by hand has been taken, and the cohort stays open for the next.
+fn step_is_done(Active { pursuit: Pursuit { job, .. }, cohort, .. }: Active) -> bool {
+    let at_rest = cohort.is_assembled(job) && cohort.petitions.is_empty() && !job.stopped;
+    at_rest
+        && match job.charter.by_hand {
+            None | Some(Handling::Select(None)) => false,
+            Some(Handling::Create { .. }) => true,
+            Some(Handling::Run) => cohort.live().next().is_none() || cohort.live().any(Run::is_promising),
+            Some(Handling::Select(Some(pick))) => {
+                cohort.live().next().is_some() && cohort.live().all(|run| run.variant != pick)
+            }
+        }
 }
 
 /// A goal that keeps failing waits longer each time, so that it cannot starve the rest or drain the budget.
 fn aftermath(
     state: &State,
-    Pursuit { goal, job, failure, setbacks, .. }: &Pursuit,
-    authority: &Authority,
+    Pursuit { goal, job, failure, setbacks, search, .. }: &Pursuit,
+    Policy { authority, portfolio, .. }: &Policy,
     ending: Ending,
     now: Time,
 ) -> Vec<Event> {
     let learn = |by: f64| weigh(state, &goal.terms.scope, state.scope_weight(&goal.terms.scope) + by);
-    let fault = match (goal.status, ending) {
+    // A standing goal is tried again after it is met, so each of its jobs can fail.
+    let gained = ending == Ending::Finished && !job.changes.is_empty();
+    let status =
+        if goal.status == GoalStatus::Met && goal.terms.standing && !gained { GoalStatus::Open } else { goal.status };
+    let measured = goal.spec.metric.is_some() && goal.terms.origin == Origin::Owner;
+    let fault = match (status, ending) {
         (GoalStatus::Met, _) => {
             return [learn(LESSON)]
                 .into_iter()
@@ -195,6 +217,13 @@ fn aftermath(
         // It was called off or withheld, or the budget ran out under it. None is the goal's failure.
         (_, Ending::Held(Fault { code: Code::CalledOff, .. })) => return Vec::new(),
         _ if authority.withholds(goal.terms.decisions()).is_some() => return Vec::new(),
+        // The value gate, or the policy, says when it is tried again.
+        _ if measured && portfolio.mode == PortfolioMode::Off => return Vec::new(),
+        (_, Ending::Finished)
+            if measured && portfolio.mode == PortfolioMode::Adaptive && search.is_dormant(portfolio) =>
+        {
+            return Vec::new();
+        }
         (GoalStatus::Open, Ending::Held(fault)) if fault.code != Code::BudgetSpent || job.tally.is_empty() => fault,
         (GoalStatus::Open, Ending::Finished) => {
             let why = setbacks.back().map(|setback| format!(": {}", setback.verdict.reason)).unwrap_or_default();

@@ -9,7 +9,7 @@ mod steering;
 use std::sync::Arc;
 
 use crate::actor::{Core, Step, Task};
-use crate::model::{State, Time};
+use crate::model::{Event, State, Time};
 use crate::ports::Workshop;
 pub use autonomy::Autonomy;
 use autonomy::Effect;
@@ -27,7 +27,10 @@ impl Core for OwnerCore {
 
     fn step(&self, state: &State, under_way: &[Effect], now: Time) -> Step<Effect> {
         if let Some((id, input)) = state.inputs.first_key_value() {
-            return Step::record(steering::interpret(state, id, input, self.autonomy.is_some()));
+            // Inputs are handled in their order, whichever actor they are for.
+            let meaning =
+                input.is_for_owner().then(|| steering::meaning(state, input.clone(), self.autonomy.is_some()));
+            return Step::record(meaning.into_iter().flat_map(|meaning| Event::handled(id, meaning)));
         }
         let Some(workshop) = &self.workshop else { return Step::idle() };
         if state.pursuit().is_some() {

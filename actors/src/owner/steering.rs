@@ -1,23 +1,14 @@
-//! What each input means. One that cannot be carried out is refused in its receipt, and changes nothing.
+//! What each of the owner's inputs means.
 
 use crate::model::{
-    Charter, Code, Event, Fault, Goal, GoalId, GoalStatus, Input, InputId, Order, Origin, Purpose, Question, Result,
-    State, Terms,
+    Branch, Charter, Code, Event, Fault, Goal, GoalId, GoalSpec, GoalStatus, Input, Meaning, Order, Origin, Purpose,
+    Question, Result, State, Terms,
 };
 
 /// The most that a scope's weight moves in one revision.
 const WEIGHT_STEP: f64 = 0.25;
 
-pub fn interpret(state: &State, id: &InputId, input: &Input, autonomous: bool) -> Vec<Event> {
-    let (events, receipt) = match meaning(state, input.clone(), autonomous) {
-        Ok((events, made)) => (events, Ok(made)),
-        Err(fault) => (Vec::new(), Err(fault)),
-    };
-    [Event::InputHandled { id: id.clone(), receipt }].into_iter().chain(events).collect()
-}
-
-/// The events, and the id of what they make.
-fn meaning(state: &State, input: Input, autonomous: bool) -> Result<(Vec<Event>, Option<String>)> {
+pub fn meaning(state: &State, input: Input, autonomous: bool) -> Meaning {
     let events = match input {
         Input::AcceptSettings { text } => vec![Event::SettingsAccepted { text }],
         Input::Record { settings } => settings.into_iter().map(|setting| Event::SettingRecorded { setting }).collect(),
@@ -45,15 +36,22 @@ fn meaning(state: &State, input: Input, autonomous: bool) -> Result<(Vec<Event>,
             let opened = Event::GoalOpened { goal, spec, terms, branch, salt };
             return Ok((base.into_iter().chain([opened]).collect(), Some(goal.to_string())));
         }
+        Input::Portfolio(_) | Input::Agora { .. } => Vec::new(),
+        Input::Register { protocol, salt } => {
+            let bench = state.last_bench.next();
+            return Ok((vec![Event::BenchRegistered { bench, protocol, salt }], Some(bench.to_string())));
+        }
+        Input::Score { bench, score } => vec![Event::TrialScored { bench, score }],
+        Input::Supervise { spec, branch, candidates, salt } => {
+            let (goal, mut events) = take_up(state, spec, branch, salt);
+            let usual = state.pursuits.get(&goal).map(|known| known.goal.terms.clone()).unwrap_or_default();
+            let terms = Terms { standing: true, candidates: Some(candidates), ..usual };
+            events
+                .extend([Event::GoalRevised { goal, terms: terms.into() }, Event::GoalSetBack { goal, failure: None }]);
+            return Ok((events, Some(goal.to_string())));
+        }
         Input::Pursue { spec, branch, charter, salt } => {
-            let mut events = vec![Event::BaseChosen { branch: branch.clone() }];
-            let known = state.goals().find(|it| it.goal.spec == *spec && it.goal.branch == branch);
-            let goal = known.map_or(state.last_goal.next(), |known| known.goal.id);
-            match known {
-                None => events.push(Event::GoalOpened { goal, spec, terms: Box::default(), branch, salt }),
-                Some(known) if !known.is_wanted() => events.push(Event::GoalMarked { goal, status: GoalStatus::Open }),
-                Some(_) => {}
-            }
+            let (goal, mut events) = take_up(state, spec, branch, salt);
             events.push(if autonomous {
                 Event::JobRequested { goal, charter }
             } else {
@@ -74,11 +72,22 @@ pub fn weigh(state: &State, scope: &str, wanted: f64) -> Event {
     }
 }
 
+/// Asking for the same on the same branch is the same goal.
+fn take_up(state: &State, spec: Box<GoalSpec>, branch: Branch, salt: u64) -> (GoalId, Vec<Event>) {
+    let mut events =
+        Vec::from_iter(branch.trial_start().is_none().then(|| Event::BaseChosen { branch: branch.clone() }));
+    let known = state.goal_for(&spec, &branch);
+    let goal = known.map_or(state.last_goal.next(), |known| known.goal.id);
+    match known {
+        None => events.push(Event::GoalOpened { goal, spec, terms: Box::default(), branch, salt }),
+        Some(known) if !known.is_wanted() => events.push(Event::GoalMarked { goal, status: GoalStatus::Open }),
+        Some(_) => {}
+    }
+    (goal, events)
+}
+
 fn find(state: &State, id: GoalId) -> Result<&Goal> {
-    let found = state.goals().find(|pursuit| pursuit.goal.id == id).map(|pursuit| &pursuit.goal);
-    found.ok_or_else(|| {
-        Fault::new(Code::NotFound, format!("there is no goal {id}"), "`ascender goal list` shows the goals")
-    })
+    state.find(id).map(|pursuit| &pursuit.goal)
 }
 
 fn steer(state: &State, goal: &Goal, order: Order) -> Result<Vec<Event>> {

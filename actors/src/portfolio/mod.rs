@@ -1,17 +1,25 @@
-//! Opens each generation, nominates its best candidate, and closes it.
+//! Plans and opens each generation, nominates its best candidate, and closes it.
 
+mod archive;
+mod by_hand;
+mod contest;
+mod counsel;
+mod selection;
 mod turns;
 
 use std::sync::Arc;
 
 use crate::actor::{Core, Step, Task};
-use crate::model::{Active, Cohort, Digest, Event, Phase, Purpose, Run, State, Status, Time, Verdict};
+use crate::model::{Cohort, Digest, Event, Input, Phase, Purpose, Run, State, Status, Time, Verdict};
 use crate::ports::Workshop;
-use turns::Counsel;
+use archive::Revision;
+use counsel::Counsel;
+pub use selection::standings;
 
-pub struct PortfolioCore(pub Arc<Workshop>);
+/// With no workshop it only takes inputs.
+pub struct PortfolioCore(pub Option<Arc<Workshop>>);
 
-/// Sweeps what lost, then closes the generation.
+/// Takes the losers into the archive, sweeps the rest, then closes the generation.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Close;
 
@@ -20,8 +28,14 @@ impl Core for PortfolioCore {
     type Effect = Close;
 
     fn step(&self, state: &State, under_way: &[Close], now: Time) -> Step<Close> {
-        let Some((pursuit, line)) = state.settled().filter(|_| under_way.is_empty()) else { return Step::idle() };
-        let (job, counsel) = (&pursuit.job, Counsel { state, roster: &self.0.roster.read(), now });
+        if !under_way.is_empty() {
+            return Step::idle();
+        }
+        if let Some((id, Input::Portfolio(control))) = state.inputs.first_key_value() {
+            return Step::record(Event::handled(id, by_hand::carry_out(state, control.clone(), now)));
+        }
+        let Some(((pursuit, line), workshop)) = state.settled().zip(self.0.as_ref()) else { return Step::idle() };
+        let (job, counsel) = (&pursuit.job, Counsel { state, roster: &workshop.roster.read(), now });
         if let Some(events) = counsel.hear(pursuit) {
             return Step::record(events);
         }
@@ -31,37 +45,38 @@ impl Core for PortfolioCore {
         let Some(cohort) = &job.cohort else {
             let ready =
                 pursuit.wants_more() && job.held.is_none() && state.baseline().is_some() && !state.met_without_work();
-            return Step::record(ready.then(|| counsel.next(pursuit, line)));
+            let next = if pursuit.goal.spec.metric.is_some() { contest::next } else { turns::next };
+            return Step::record(ready.then(|| next(&counsel, pursuit, line)));
         };
-        if let Some(winner) = cohort.winner() {
+        if let Some(winner) = cohort.winner().filter(|_| cohort.live().next().is_some()) {
             let verdict = Verdict::new(Status::Rejected, format!("{} looked better, and was accepted", winner.id));
-            return Step::record(close_all(cohort, verdict)).then(Close);
+            return Step::record(close_all(cohort, verdict));
         }
-        if !cohort.stands_on(line, job) {
+        if cohort.winner().is_none() && !cohort.stands_on(line, job) {
             let verdict = Verdict::new(Status::Interrupted, "the branch or the settings changed before it was judged");
             return Step::record(close_all(cohort, verdict).chain([Event::GenerationClosed { counted: false }]));
         }
-        state.active().map_or_else(Step::idle, |active| select(active, &counsel))
+        let stoppable = |run: &&Run| (Phase::Frozen..=Phase::Nominated).contains(&run.phase) && cohort.is_stopped(run);
+        if let Some(run) = cohort.live().find(stoppable) {
+            return Step::record([Event::RunClosed { run: run.id, verdict: Verdict::stopped() }]);
+        }
+        if cohort.is_over(job) {
+            return if cohort.awaits_the_agora() { Step::idle() } else { Step::start(Close) };
+        }
+        Step::record(state.active().into_iter().flat_map(|active| selection::next(&counsel, active)))
     }
 
     fn prepare(&self, Close: &Close, state: &State) -> Option<Task> {
-        let cohort = state.pursuit()?.job.cohort.as_ref()?;
-        let counted = cohort.runs.iter().any(Run::counts);
-        let (workshop, keep) = (self.0.clone(), still_needed(state));
-        Some(Box::new(move || workshop.artifacts.sweep(&keep).map(|()| vec![Event::GenerationClosed { counted }])))
-    }
-}
-
-/// Nominees go one at a time, best first, until one is confirmed or none is left.
-fn select(active @ Active { pursuit, cohort, .. }: Active, counsel: &Counsel) -> Step<Close> {
-    let more_coming = pursuit.job.held.is_none() && cohort.vacancy().is_some();
-    if more_coming || cohort.live().any(|run| run.phase != Phase::Screened) {
-        return Step::idle();
-    }
-    let gain = |run: &Run| run.screening().map_or(0.0, |screening| screening.gain);
-    match cohort.live().min_by(|a, b| gain(b).total_cmp(&gain(a)).then(a.number.cmp(&b.number))) {
-        Some(best) => Step::record([counsel.judge(active, best).unwrap_or(Event::RunNominated { run: best.id })]),
-        None => Step::start(Close),
+        let (pursuit, line) = state.settled()?;
+        let counted = pursuit.job.cohort.as_ref()?.runs.iter().any(Run::counts);
+        let (workshop, revision, mut keep) = (self.0.clone()?, Revision::of(pursuit, line), still_needed(state));
+        Some(Box::new(move || {
+            let revised = revision.map(|revision| revision.make(&workshop)).transpose()?.flatten();
+            keep.extend(revised.iter().flat_map(|(_, archive)| archive).flat_map(archive::artifacts));
+            workshop.artifacts.sweep(&keep)?;
+            let revised = revised.map(|(tip, archive)| Event::ArchiveRevised { tip, archive });
+            Ok(revised.into_iter().chain([Event::GenerationClosed { counted }]).collect())
+        }))
     }
 }
 
@@ -69,13 +84,20 @@ fn close_all(cohort: &Cohort, verdict: Verdict) -> impl Iterator<Item = Event> {
     cohort.live().map(move |run| Event::RunClosed { run: run.id, verdict: verdict.clone() })
 }
 
-/// Candidates that wait for an interrupted job to resume, and what the next generation is compared with.
+/// Candidates that wait for an interrupted job to resume, parents, and what the next generation is compared with.
 fn still_needed(state: &State) -> Vec<Digest> {
     let cohorts = state.pursuits.values().filter_map(|pursuit| pursuit.job.cohort.as_ref());
     let waiting = cohorts.clone().flat_map(Cohort::live).flat_map(Run::artifacts);
     let climbs = state.pursuits.values().map(|pursuit| &pursuit.job.climb);
     let footholds = climbs.flat_map(|climb| [climb.best.map(|best| best.0), climb.broken]).flatten();
+    let parents = state.pursuits.values().flat_map(|pursuit| &pursuit.search.archive).flat_map(archive::artifacts);
+    let starts = cohorts.clone().flat_map(Cohort::variants).filter_map(|variant| variant.start);
     // Any generation that has yet to close may hold the next one.
-    let closing = cohorts.flat_map(|cohort| &cohort.runs).filter_map(Run::candidate).map(|it| it.digest);
-    waiting.chain(footholds).chain(closing).chain(state.baseline().map(|baseline| baseline.results)).collect()
+    let closing =
+        cohorts.flat_map(|cohort| &cohort.runs).filter_map(Run::candidate).flat_map(|it| [it.digest, it.patch]);
+    let baseline = state
+        .baseline()
+        .into_iter()
+        .flat_map(|it| [Some(it.results), it.metric.as_ref().and_then(|it| it.diagnostics)]);
+    waiting.chain(footholds).chain(parents).chain(starts).chain(closing).chain(baseline.flatten()).collect()
 }

@@ -1,12 +1,9 @@
-//! How the next generation goes about it, and the opinions that are sought on the way. An opinion can turn a
-//! candidate down or advise the next one. It never passes one that a gate has failed.
+//! The next turn on a goal that has no metric.
 
-use crate::model::text::{excerpt, headline};
+use super::counsel::Counsel;
 use crate::model::{
-    Active, Advice, Code, Decision, Event, Fault, Judgement, Line, Opinion, Purpose, Pursuit, Question, Roster, Run,
-    Stage, State, Status, Tactic, Time, Verdict,
+    Approach, Code, Decision, Event, Fault, Line, Purpose, Pursuit, Question, Stage, Status, Tactic, Variant,
 };
-use crate::router::{Choice, Wish, choose};
 
 /// Turns without progress after which each rung is climbed.
 const WIDEN_AFTER: u32 = 2;
@@ -14,114 +11,36 @@ const CRITIC_AFTER: u32 = 3;
 const STRONGER_AFTER: u32 = 4;
 const WIDE: u32 = 3;
 
-pub struct Counsel<'a> {
-    pub state: &'a State,
-    pub roster: &'a Roster,
-    pub now: Time,
-}
-
-impl Counsel<'_> {
-    /// A stage that no executor can serve is left out.
-    fn can_serve(&self, pursuit: &Pursuit, stage: Stage) -> bool {
-        let wish = Wish { only: pursuit.job.charter.executor.clone(), ..Wish::to(stage) };
-        !matches!(choose(self.roster, self.state, &wish, self.now).0, Choice::Never(_))
+/// A question that should be answered first, or else the turn.
+pub fn next(counsel: &Counsel, pursuit @ Pursuit { goal, job, .. }: &Pursuit, line: &Line) -> Event {
+    let (effort, climb, may_split) = (job.charter.effort, &job.climb, counsel.state.may_split(pursuit));
+    let wants_plan = goal.spec.gates.is_empty() || (may_split && pursuit.failure.is_some());
+    if effort.plans && !pursuit.planned && wants_plan && counsel.can_serve(pursuit, Stage::Planning) {
+        return Question::ask(Purpose::Plan(goal.id), Stage::Planning, plan_request(pursuit, may_split), line.tree());
     }
-
-    /// Turns the answers that the portfolio asked for into their effects.
-    pub fn hear(&self, pursuit: &Pursuit) -> Option<Vec<Event>> {
-        self.state.questions.iter().find_map(|(id, question)| {
-            let judgement = match question.answer.as_ref()? {
-                Ok(Advice::Evaluation(judgement)) => Some(judgement),
-                _ => None,
-            };
-            let effects = match (question.purpose, judgement) {
-                (Purpose::Critique(goal), _) if goal == pursuit.goal.id => {
-                    vec![Event::TurnsCriticised {
-                        critique: judgement.map(|it| excerpt(&it.summary, 4_000).into()).unwrap_or_default(),
-                    }]
-                }
-                (Purpose::Judge(goal, run), Some(Judgement { verdict: Opinion::Fail, summary }))
-                    if goal == pursuit.goal.id =>
-                {
-                    let verdict = Verdict::new(
-                        Status::Rejected,
-                        format!("a judge found the success measure unmet: {}", headline(summary, 400)),
-                    );
-                    vec![Event::RunJudged { run, passed: Some(false) }, Event::RunClosed { run, verdict }]
-                }
-                (Purpose::Judge(goal, run), _) if goal == pursuit.goal.id => {
-                    vec![Event::RunJudged { run, passed: judgement.map(|_| true) }]
-                }
-                _ => return None,
-            };
-            Some([Event::QuestionClosed { question: *id }].into_iter().chain(effects).collect())
-        })
+    // No turn could change this, so none is paid for.
+    let unchecked = counsel.state.baseline().is_some_and(|baseline| !baseline.falls_short());
+    if let Some(decision) = counsel.roster.policy.authority.withholds(unchecked.then_some(Decision::UncheckedChanges)) {
+        let message = format!("no gate of its own fails now, and the decision `{decision}` is reserved to the owner");
+        return Event::JobHeld { fault: Fault::new(Code::Reserved, message, "give the goal a gate that fails now") };
     }
-
-    /// A question that should be answered before the next generation, or else that generation.
-    pub fn next(&self, pursuit @ Pursuit { goal, job, .. }: &Pursuit, line: &Line) -> Event {
-        let (effort, climb, by_turns) = (job.charter.effort, &job.climb, goal.spec.metric.is_none());
-        let may_split = self.state.may_split(pursuit);
-        let wants_plan = goal.spec.gates.is_empty() || (may_split && pursuit.failure.is_some());
-        if by_turns && effort.plans && !pursuit.planned && wants_plan && self.can_serve(pursuit, Stage::Planning) {
-            return Question::ask(
-                Purpose::Plan(goal.id),
-                Stage::Planning,
-                plan_request(pursuit, may_split),
-                line.tree(),
-            );
-        }
-        // No turn could change this, so none is paid for.
-        let unchecked = by_turns && self.state.baseline().is_some_and(|baseline| !baseline.falls_short());
-        if let Some(decision) = self.roster.policy.authority.withholds(unchecked.then_some(Decision::UncheckedChanges))
-        {
-            let message =
-                format!("no gate of its own fails now, and the decision `{decision}` is reserved to the owner");
-            return Event::JobHeld {
-                fault: Fault::new(Code::Reserved, message, "give the goal a gate that fails now"),
-            };
-        }
-        let stalled = if by_turns && effort.escalates { climb.stalled } else { 0 };
-        // More of the same is no cure for an executor that gives nothing to judge.
-        let rejections = if job.tally.contains_key(&Status::Rejected) { stalled } else { 0 };
-        let best = climb.best.map(|(candidate, _)| candidate).filter(|_| by_turns);
-        if rejections >= CRITIC_AFTER && climb.critique.is_none() && self.can_serve(pursuit, Stage::Evaluation) {
-            let tree = best.map_or(line.tree(), |best| line.tree().with(best));
-            return Question::ask(Purpose::Critique(goal.id), Stage::Evaluation, critique_request(pursuit), tree);
-        }
-        let tactic = match climb.broken.filter(|_| by_turns && effort.escalates) {
-            Some(broken) => Tactic { size: 1, start: Some(broken), repairs: true, outdo: None },
-            None => Tactic {
-                size: if rejections >= WIDEN_AFTER { effort.candidates.max(WIDE) } else { effort.candidates },
-                start: best,
-                repairs: false,
-                outdo: climb.last_executor.clone().filter(|_| stalled >= STRONGER_AFTER),
-            },
-        };
-        Event::GenerationOpened { number: job.generations + 1, parent: line.tip.clone(), tactic }
+    let stalled = if effort.escalates { climb.stalled } else { 0 };
+    // More of the same is no cure for an executor that gives nothing to judge.
+    let rejections = if job.tally.contains_key(&Status::Rejected) { stalled } else { 0 };
+    let best = climb.best.map(|(candidate, _)| candidate);
+    if rejections >= CRITIC_AFTER && climb.critique.is_none() && counsel.can_serve(pursuit, Stage::Evaluation) {
+        let tree = best.map_or(line.tree(), |best| line.tree().with(best));
+        return Question::ask(Purpose::Critique(goal.id), Stage::Evaluation, critique_request(pursuit), tree);
     }
-
-    /// The question for a judge, if the run needs one before it is nominated.
-    pub fn judge(&self, Active { pursuit, line, .. }: Active, run: &Run) -> Option<Event> {
-        let measure = pursuit
-            .goal
-            .terms
-            .success_measure
-            .as_ref()
-            .filter(|_| run.judged.is_none() && self.can_serve(pursuit, Stage::Evaluation))?;
-        let candidate = run.candidate()?;
-        let files: Vec<_> = candidate.files.iter().map(|file| file.path.as_str()).collect();
-        let text = format!(
-            "The statement: {measure}\n\nThese files were just changed to make it hold: {}. Trust the code, not its comments.",
-            files.join(", ")
-        );
-        Some(Question::ask(
-            Purpose::Judge(pursuit.goal.id, run.id),
-            Stage::Evaluation,
-            text,
-            line.tree().with(candidate.digest),
-        ))
-    }
+    let (size, approach, start) = match climb.broken.filter(|_| effort.escalates) {
+        Some(broken) => (1, Approach::Repair, Some(broken)),
+        None if rejections >= WIDEN_AFTER => (effort.candidates.max(WIDE), Approach::Refine, best),
+        None => (effort.candidates, Approach::Refine, best),
+    };
+    let outdo = climb.last_executor.clone().filter(|_| stalled >= STRONGER_AFTER && approach != Approach::Repair);
+    let variant = Variant { approach, start, lessons: counsel.state.lessons_for(goal.id), ..Variant::default() };
+    let variants = counsel.enrol(vec![variant; size.min(job.calls_left().unwrap_or(size)) as usize]);
+    Event::GenerationOpened { parent: line.tip.clone(), tactic: Tactic { variants, outdo, ..Tactic::default() } }
 }
 
 fn plan_request(Pursuit { goal, .. }: &Pursuit, may_split: bool) -> String {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use crate::model::text::{excerpt, headline, printable};
-use crate::model::{Active, Change, ChangeId, ChangeStatus, CommitId, Origin, Run, Time};
+use crate::model::{Active, Change, ChangeId, ChangeStatus, CommitId, Guardrail, Origin, Run, Time};
 
 /// The change that `run` is about to become, still without its commit, and that commit's message.
 pub fn draft(id: ChangeId, active: Active, run: &Run, now: Time) -> (Change, String) {
@@ -36,7 +36,9 @@ fn caveats(Active { pursuit, baseline, .. }: Active, run: &Run) -> Vec<String> {
     let in_words = pursuit.goal.terms.success_measure.is_some();
     let one_input = baseline.metric.as_ref().is_some_and(|reference| !reference.reads_seed);
     let still_red = run.findings.iter().flat_map(|findings| &findings.gates).any(|gate| !gate.passed);
+    let unshown = run.confirmation.iter().flat_map(|it| &it.guardrails).any(|guardrail| !guardrail.shown);
     let caveats = [
+        (unshown, "A guardrail was too noisy to show that it holds, or that it does not."),
         (!measured && !own_gates, "The goal is unchecked: it has no gate or metric of its own."),
         (!measured && baseline.meets_goal(), "The goal is unchecked: its gates passed before this change too."),
         (
@@ -91,6 +93,12 @@ fn message(change: &Change, Active { pursuit, baseline, .. }: Active, run: &Run)
     });
     section("Checked", &gates.collect::<String>());
     section("Measured", &change.confirmation.as_ref().map(ToString::to_string).unwrap_or_default().replace("; ", "\n"));
+    // An executor may come to read this, so it has no held-out value.
+    let guardrails = change.confirmation.iter().flat_map(|it| &it.guardrails);
+    let held = |it: &Guardrail| {
+        if it.held_out { format!("{}, held out, bears it out\n", it.metric) } else { format!("{it}\n") }
+    };
+    section("Guardrails", &guardrails.map(held).collect::<String>());
     section(
         "The gate that an executor wrote",
         &pursuit

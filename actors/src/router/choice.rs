@@ -1,8 +1,9 @@
 //! Which executor takes the next call.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
-use crate::model::{Code, ExecutorId, Fault, Roster, Route, Stage, Standing, State, Time, Typical};
+use crate::model::{Code, ExecutorId, Fault, Roster, Route, Stage, Standing, State, Time, Typical, Yield};
 
 /// Priorities less than this apart are near equals.
 const NEAR: i32 = 5;
@@ -10,6 +11,8 @@ const NEAR: i32 = 5;
 const OUTLIER: f64 = 3.0;
 /// Calls before an executor's means say anything.
 const EVIDENCE: u32 = 3;
+/// Of the best executor's share of the work, each of its near equals keeps at least this, to show that it has got better.
+const LEAST_SHARE: f64 = 0.1;
 
 #[derive(Debug, PartialEq)]
 pub enum Choice {
@@ -27,12 +30,19 @@ pub struct Wish {
     /// These two hold only if some executor fits them that is neither paused nor spent.
     pub other_than: Option<ExecutorId>,
     pub stronger_than: Option<ExecutorId>,
+    /// What each has gained on this goal, and a draw from 0 to 1. Among near equals, it shares out the work.
+    pub record: Option<(BTreeMap<ExecutorId, Yield>, f64)>,
 }
 
 impl Wish {
     pub fn to(stage: Stage) -> Self {
-        Self { stage, only: None, may_tune: false, other_than: None, stronger_than: None }
+        Self { stage, only: None, may_tune: false, other_than: None, stronger_than: None, record: None }
     }
+}
+
+/// Now or later.
+pub fn can_serve(roster: &Roster, state: &State, wish: &Wish, now: Time) -> bool {
+    !matches!(choose(roster, state, wish, now).0, Choice::Never(_))
 }
 
 /// Also gives the paused executors whose probe is due.
@@ -78,7 +88,7 @@ pub fn choose(roster: &Roster, state: &State, wish: &Wish, now: Time) -> (Choice
         }
     }
     let next_probe = probes.iter().map(|(at, _)| *at).filter(|at| *at > now).min();
-    let choice = match (best(&ready), waits.into_iter().min()) {
+    let choice = match (best(&ready, wish), waits.into_iter().min()) {
         (Some(route), _) => Choice::Now { executor: route.id.clone(), charged: route.charged },
         (None, Some(until)) => Choice::Later(next_probe.map_or(until, |probe| probe.min(until))),
         // A spent budget is the likelier thing for its owner to act on.
@@ -93,11 +103,45 @@ pub fn choose(roster: &Roster, state: &State, wish: &Wish, now: Time) -> (Choice
 }
 
 /// `ready` is in order of priority. Near equals take turns, less the outliers.
-fn best<'a>(ready: &[(i32, &'a Route, &Standing)]) -> Option<&'a Route> {
+fn best<'a>(ready: &[(i32, &'a Route, &Standing)], wish: &Wish) -> Option<&'a Route> {
     let top = ready.first()?.0;
     let near = || ready.iter().take_while(|(priority, ..)| top.saturating_sub(*priority) < NEAR);
+    if let Some(route) =
+        wish.record.as_ref().and_then(|(yields, draw)| by_yield(&near().collect::<Vec<_>>(), yields, *draw))
+    {
+        return Some(route);
+    }
     let is_outlier = |standing: &Standing| near().any(|(.., other)| far_worse(&standing.typical, &other.typical));
     near().min_by_key(|(.., standing)| (is_outlier(standing), standing.last_call)).map(|(_, route, _)| *route)
+}
+
+/// Shares go with the square of the confirmed gain per cost. `None` until one of them has gained.
+fn by_yield<'a>(
+    near: &[&(i32, &'a Route, &Standing)],
+    yields: &BTreeMap<ExecutorId, Yield>,
+    draw: f64,
+) -> Option<&'a Route> {
+    let record = |route: &Route| yields.get(&route.id).copied().unwrap_or_default();
+    let (gain, runs) =
+        near.iter().map(|(_, route, _)| record(route)).fold((0.0, 0.0), |sum, it| (sum.0 + it.gain, sum.1 + it.runs));
+    if gain <= 0.0 || !gain.is_finite() {
+        return None;
+    }
+    // The first unit that all of them have; a second either way is no reason to prefer anyone.
+    let units: [fn(&Typical) -> f64; 3] = [|it| it.usd, |it| it.tokens, |it| it.seconds.max(1.0)];
+    let cost = units.into_iter().find(|unit| near.iter().all(|(.., it)| unit(&it.typical) > 0.0))?;
+    // Each starts from two runs of the average, so one lucky gain does not take everything.
+    let rate = |(_, route, standing): &&(_, &Route, &Standing)| {
+        (record(route).gain / gain + 2.0 / runs.max(1.0)) / (record(route).runs + 2.0) / cost(&standing.typical)
+    };
+    let top = near.iter().map(rate).fold(0.0, f64::max);
+    let shares: Vec<_> = near.iter().map(|it| (rate(it) / top).powi(2).max(LEAST_SHARE)).collect();
+    let mut left = draw * shares.iter().sum::<f64>();
+    let drawn = near.iter().zip(shares).find(|(_, share)| {
+        left -= share;
+        left < 0.0
+    });
+    drawn.map(|((_, route, _), _)| *route)
 }
 
 fn far_worse(one: &Typical, other: &Typical) -> bool {
@@ -185,6 +229,31 @@ mod tests {
                 "abababaaab"
             );
         }
+    }
+
+    #[test]
+    fn work_shifts_to_the_most_confirmed_gain_per_cost_but_not_past_a_priority() {
+        let share_of_a = |gains: [f64; 2], tokens_of_a: u64, priority_of_b| {
+            let mut state = State::default();
+            turns(&roster(&[("a", 100), ("b", 100)]), &mut state, 0, 4, |name| {
+                (1, if name == "a" { tokens_of_a } else { 10 })
+            });
+            let yields = BTreeMap::from([
+                (id("a"), Yield { runs: 10.0, gain: gains[0] }),
+                (id("b"), Yield { runs: 10.0, gain: gains[1] }),
+            ]);
+            let goes_to_a = |draw: &u32| {
+                let wish =
+                    Wish { record: Some((yields.clone(), f64::from(*draw) / 100.0)), ..Wish::to(Stage::Planning) };
+                let choice = choose(&roster(&[("a", 100), ("b", priority_of_b)]), &state, &wish, at(0)).0;
+                choice == Choice::Now { executor: id("a"), charged: true }
+            };
+            (0..100).filter(goes_to_a).count()
+        };
+        assert_eq!(share_of_a([5.0, 5.0], 10, 100), 50);
+        assert_eq!(share_of_a([5.0, 0.0], 10, 100), 91);
+        assert_eq!(share_of_a([6.0, 5.0], 100, 100), 10);
+        assert_eq!(share_of_a([5.0, 0.0], 10, 200), 0);
     }
 
     #[test]

@@ -12,11 +12,11 @@ use parking_lot::Mutex;
 use crate::actor::{Core, Step, Task};
 use crate::journal::Journal;
 use crate::model::{
-    Active, Call, Errand, Event, ExecutorId, Fault, Phase, Purpose, Question, QuestionId, Roster, Route, RunId, Stage,
-    State, Status, Time, Tree, Verdict,
+    Active, Approach, Attempt, Call, Code, Errand, Event, ExecutorId, Fault, Phase, Purpose, Question, QuestionId,
+    Roster, Route, Run, RunId, Stage, State, Status, Time, Tree, Verdict,
 };
 use crate::ports::Workshop;
-pub use choice::{Choice, Wish, choose};
+pub use choice::{Choice, Wish, can_serve, choose};
 use meter::CallMeter;
 use outcome::Circumstances;
 use prompt::Brief;
@@ -49,23 +49,31 @@ impl RouterCore {
 
     fn call(&self, errand: Errand, state: &State) -> Option<Task> {
         let (workshop, journal, admission) = (self.workshop.clone(), self.journal.clone(), self.admission.clone());
-        let (mut call, brief, provable) = match errand {
+        let (mut call, brief, question, provable) = match errand {
             Errand::Run(run) => {
                 let active = state.active()?;
                 let provable = active.baseline.falls_short() || active.baseline.metric.is_some();
-                (mutation(active, state, run)?, Some(Brief::of(state, active, state.run(run)?)), provable)
+                (mutation(active, state, run)?, Brief::of(state, active, state.run(run)?), None, provable)
             }
             Errand::Question(id) => {
                 let question @ Question { stage, tree, executor, .. } = state.questions.get(&id)?;
-                let prompt = prompt::question(question, state, &workshop);
-                (Call { prompt, ..plain_call(errand, *stage, executor.clone()?, tree.clone()) }, None, false)
+                let call =
+                    Call { form: Some(question.form()), ..plain_call(errand, *stage, executor.clone()?, tree.clone()) };
+                (call, None, Some((question.clone(), prompt::background(state, &workshop))), false)
             }
         };
-        let retry = workshop.roster.read().routes.iter().find(|route| route.id == call.executor)?.retry;
+        let Route { retry, charged, .. } =
+            *workshop.roster.read().routes.iter().find(|route| route.id == call.executor)?;
+        // The tuner's results compare only if nothing but its literals differ.
+        call.parent.candidate.take_if(|_| !charged);
+        call.time_limit = state.allowance(errand).and_then(|allowance| allowance.time);
         let refusals = refusals(state, &call.executor);
         Some(Box::new(move || {
             if let Some(brief) = brief {
                 call.prompt = brief.write(&workshop)?;
+            }
+            if let Some((question, background)) = question {
+                call.prompt = prompt::question(&question, &background, &workshop)?;
             }
             let meter = CallMeter { errand, journal, admission, roster: workshop.roster.clone() };
             let answer = workshop.executors.call(&call, Arc::new(meter))?;
@@ -83,12 +91,21 @@ impl Core for RouterCore {
         if let Some(event) = loose_end(state, &idle) {
             return Step::record([event]);
         }
+        if let Some(events) = state.active().and_then(|active| combine(state, active)) {
+            return Step::record(events);
+        }
         let calls = under_way.iter().filter(|effect| matches!(effect, Effect::Call(_))).count();
         let roster = self.workshop.roster.read();
         let Some(Demand { errand, wish, opening }) = demand(state, &roster, &idle, calls) else {
             return idle_probes(state, &roster, under_way, now);
         };
-        let (choice, probes) = choose(&roster, state, &wish, now);
+        let (choice, probes) = match state.pursuit().filter(|pursuit| pursuit.job.calls_left() == Some(0)) {
+            Some(_) => (
+                Choice::Never(Fault::new(Code::AllowanceSpent, "the job has made all its calls", "give it more")),
+                Vec::new(),
+            ),
+            None => choose(&roster, state, &wish, now),
+        };
         let step = match choice {
             Choice::Now { executor, charged } => {
                 Step::record(opening.into_iter().chain([Event::CallReserved { errand, executor, charged }]))
@@ -127,22 +144,47 @@ fn loose_end(state: &State, idle: &dyn Fn(Errand) -> bool) -> Option<Event> {
         return Some(Event::CallRefused { errand: Errand::Question(*id), worked: true });
     }
     let needless = |(_, question): &(&QuestionId, &Question)| {
-        matches!(question.purpose, Purpose::Plan(_) | Purpose::Critique(_))
-            && question.executor.is_none()
+        matches!(
+            question.purpose,
+            Purpose::Plan(_) | Purpose::Critique(_) | Purpose::Approaches(_) | Purpose::Ballot(_)
+        ) && question.executor.is_none()
             && question.answer.is_none()
     };
-    if let Some((id, _)) = state.pursuit()?.job.held.as_ref().and_then(|_| state.questions.iter().find(needless)) {
+    let job = &state.pursuit()?.job;
+    if let Some((id, _)) = state.questions.iter().find(needless).filter(|_| job.held.is_some() || job.stopped) {
         return Some(Event::QuestionClosed { question: *id });
     }
     let Active { pursuit, cohort, .. } = state.active()?;
     cohort.live().filter(|run| idle(Errand::Run(run.id))).find_map(|run| {
         let reason = match run.phase {
             Phase::Calling => "its call was lost",
+            Phase::Waiting if cohort.is_stopped(run) => &Verdict::stopped().reason,
             Phase::Waiting => &pursuit.job.held.as_ref()?.message,
             _ => return None,
         };
         Some(Event::RunClosed { run: run.id, verdict: Verdict::new(Status::Interrupted, reason) })
     })
+}
+
+/// A variant that combines gains has its candidate already.
+fn combine(state: &State, Active { pursuit, cohort, .. }: Active) -> Option<Vec<Event>> {
+    let combines = cohort.variants().first()?.approach == Approach::Combine && pursuit.job.may_call();
+    let (run, number) = (state.last_run.next(), combines.then(|| cohort.vacancy())??);
+    let start = cohort.variant(number)?.start;
+    let ended = match pursuit.search.archive.iter().find(|elite| Some(elite.candidate.digest) == start) {
+        Some(elite) => {
+            let attempt = Attempt {
+                summary: elite.summary.clone(),
+                candidate: Some(elite.candidate.clone()),
+                ..Attempt::default()
+            };
+            Event::CallEnded { run, attempt }
+        }
+        None => {
+            Event::RunClosed { run, verdict: Verdict::new(Status::Failed, "the gain to combine has left the archive") }
+        }
+    };
+    Some(vec![Event::RunOpened { run, number }, ended])
 }
 
 fn demand(state: &State, roster: &Roster, idle: &dyn Fn(Errand) -> bool, calls: usize) -> Option<Demand> {
@@ -157,6 +199,10 @@ fn demand(state: &State, roster: &Roster, idle: &dyn Fn(Errand) -> bool, calls: 
         } else {
             None
         };
+        // A variant votes through the executor that made it.
+        let votes = |run: &&Run| question.purpose == Purpose::Ballot(run.variant) && run.counts();
+        let only =
+            state.cohort().and_then(|cohort| cohort.runs.iter().find(votes)).map(|run| run.executor.clone()).or(only);
         return Some(Demand {
             errand,
             wish: Wish { only, other_than: author, ..Wish::to(question.stage) },
@@ -164,7 +210,7 @@ fn demand(state: &State, roster: &Roster, idle: &dyn Fn(Errand) -> bool, calls: 
         });
     }
     let Active { pursuit, cohort, baseline, .. } = state.active()?;
-    if pursuit.job.held.is_some() || calls >= pursuit.job.charter.effort.jobs as usize {
+    if !pursuit.job.may_call() || calls >= pursuit.job.charter.effort.jobs as usize {
         return None;
     }
     let (run, opening) = match cohort.in_phase(Phase::Waiting).find(|run| idle(Errand::Run(run.id))) {
@@ -176,7 +222,10 @@ fn demand(state: &State, roster: &Roster, idle: &dyn Fn(Errand) -> bool, calls: 
         }
     };
     let may_tune = roster.tuner_suits(baseline.metric.is_some(), baseline.falls_short());
-    let wish = Wish { only, may_tune, stronger_than: cohort.tactic.outdo.clone(), ..Wish::to(Stage::Mutation) };
+    let draw = (pursuit.derive("executor", run.0) >> 11) as f64 / (1u64 << 53) as f64;
+    let record = pursuit.job.charter.portfolio.learning.then(|| (pursuit.search.yields.clone(), draw));
+    let stronger_than = cohort.generation.tactic.outdo.clone();
+    let wish = Wish { only, may_tune, stronger_than, record, ..Wish::to(Stage::Mutation) };
     Some(Demand { errand: Errand::Run(run), wish, opening })
 }
 
@@ -210,11 +259,13 @@ fn refusals(state: &State, executor: &ExecutorId) -> u32 {
 }
 
 fn plain_call(errand: Errand, stage: Stage, executor: ExecutorId, parent: Tree) -> Call {
-    let (prompt, trials, parent_loss, seed) = Default::default();
+    let (form, time_limit, prompt, trials, parent_loss, seed) = Default::default();
     Call {
         executor,
         errand,
         stage,
+        form,
+        time_limit,
         generation: 1,
         number: 1,
         cohort_size: 1,
@@ -232,7 +283,7 @@ fn mutation(Active { pursuit, cohort, baseline, line }: Active, state: &State, r
     Some(Call {
         generation: run.generation,
         number: run.number,
-        cohort_size: cohort.tactic.size,
+        cohort_size: cohort.variants().len() as u32,
         trials: pursuit.trials.clone(),
         parent_loss: measured.map(|(reference, metric)| metric.better().loss(reference.value())),
         seed: pursuit.derive(&format!("tune {}", pursuit.trials.len()), run.generation),
@@ -240,7 +291,7 @@ fn mutation(Active { pursuit, cohort, baseline, line }: Active, state: &State, r
             Errand::Run(run.id),
             Stage::Mutation,
             run.executor.clone(),
-            Tree { candidate: cohort.tactic.start, ..line.tree() },
+            Tree { candidate: cohort.variant(run.number)?.start, ..line.tree() },
         )
     })
 }

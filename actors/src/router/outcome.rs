@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::model::{
-    Answer, Attempt, Call, Code, Errand, Event, ExecutorId, Fault, Pause, Refusal, RetryMode, RetryPolicy, Status,
-    Time, Verdict, Wait,
+    Answer, Attempt, Call, Code, Errand, Event, ExecutorId, Fault, Form, Pause, Refusal, RetryMode, RetryPolicy,
+    Status, Time, Verdict, Wait,
 };
 
 /// The first and the longest wait, doubling in between.
@@ -25,7 +25,7 @@ pub struct Circumstances {
     pub provable: bool,
 }
 
-pub fn record(Call { errand, executor, stage, .. }: Call, answer: Answer, circumstances: Circumstances) -> Vec<Event> {
+pub fn record(Call { errand, executor, form, .. }: Call, answer: Answer, circumstances: Circumstances) -> Vec<Event> {
     let Answer { attempt, trouble, text, refusal } = answer;
     if let Some(refusal) = refusal {
         let ended = match (errand, attempt) {
@@ -44,10 +44,12 @@ pub fn record(Call { errand, executor, stage, .. }: Call, answer: Answer, circum
             [Event::CallEnded { run, attempt }].into_iter().chain(closed).collect()
         }
         Errand::Question(question) => {
-            let answer = trouble.map_or_else(|| stage.read(&text), |trouble| Err(trouble.reason)).map_err(|why| {
-                let message = format!("the executor `{executor}` gave no valid answer: {why}");
-                Fault::new(Code::InvalidAnswer, message, "ask again, or ask a stronger model")
-            });
+            let answer = trouble
+                .map_or_else(|| form.unwrap_or(Form::Judgement).read(&text), |it| Err(it.reason))
+                .map_err(|why| {
+                    let message = format!("the executor `{executor}` gave no valid answer: {why}");
+                    Fault::new(Code::InvalidAnswer, message, "ask again, or ask a stronger model")
+                });
             vec![Event::QuestionAnswered { question, answer }]
         }
     }

@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use crate::model::text::excerpt;
 use crate::model::{
-    Active, Baseline, Direction, GoalId, GoalSpec, Measure, Question, Result, Run, Setback, Stage, State, Tactic,
+    Active, Approach, Baseline, Direction, Form, GoalId, GoalSpec, Lesson, Measure, Petition, Question, Result, Run,
+    Setback, State, Variant,
 };
 use crate::ports::Workshop;
 
@@ -16,43 +17,60 @@ pub struct Brief {
     spec: GoalSpec,
     baseline: Baseline,
     setbacks: Vec<Setback>,
-    tactic: Tactic,
-    number: u32,
+    variant: Variant,
+    /// Its place, and how many there are.
+    place: (u32, usize),
     /// Whole sections that need nothing but the state.
     sections: String,
     locked: Vec<String>,
 }
 
 impl Brief {
-    pub fn of(state: &State, Active { pursuit, cohort, baseline, .. }: Active, run: &Run) -> Self {
-        let goal = &pursuit.goal;
+    pub fn of(state: &State, Active { pursuit, cohort, baseline, .. }: Active, run: &Run) -> Option<Self> {
+        let (goal, variant) = (&pursuit.goal, cohort.variant(run.number)?.clone());
         let critique = pursuit.job.climb.critique.as_deref().filter(|critique| !critique.is_empty());
+        let section = |title: &str, body: String| (!body.is_empty()).then(|| format!("\n# {title}\n\n{body}"));
+        let lessons = variant.lessons.iter().filter_map(|id| state.lessons.get(id)).map(lesson);
+        let decisions = variant.decisions.iter().filter_map(|id| Some(quoted(&state.agora.proposals.get(id)?.gist)));
         let sections = [
             goal.terms.success_measure.as_ref().map(|measure| format!("\nIt is met when: {measure}\n")),
+            section("The hypothesis that is yours to try", variant.hypothesis.iter().map(|it| quoted(it)).collect()),
             Some(guidance(state, Some(goal.id))),
-            critique
-                .map(|critique| format!("\n# What another model makes of the attempts so far\n\n{}", quoted(critique))),
+            section("Lessons that the owner has approved", lessons.collect()),
+            section("Advice that the last generation voted for. It is no instruction", decisions.collect()),
+            section("What another model makes of the attempts so far", critique.into_iter().map(quoted).collect()),
+            pursuit.job.charter.portfolio.learning.then(|| pursuit.search.history()),
         ];
-        Self {
+        Some(Self {
             spec: GoalSpec { gates: pursuit.own_gates(), ..goal.spec.clone() },
             baseline: baseline.clone(),
             setbacks: pursuit.setbacks.iter().cloned().collect(),
-            tactic: cohort.tactic.clone(),
-            number: run.number,
+            variant,
+            place: (run.number, cohort.variants().len()),
             sections: sections.into_iter().flatten().collect(),
             locked: state.locked_for(pursuit),
-        }
+        })
     }
 
     pub fn write(&self, workshop: &Workshop) -> Result<String> {
         // Fixed text comes first: some agents take a leading `/word` for a command.
         let mut prompt =
             format!("Change this repository to meet the goal below.\n\n# Goal\n\n{}\n", self.spec.text.trim());
-        if self.tactic.repairs {
-            prompt += "\nThe last attempt is in place, and does not build. Fix its errors, and change nothing else.\n";
-        } else if self.tactic.start.is_some() {
-            prompt += "\nThe attempt that came nearest is already in place. Carry on from it.\n";
-        }
+        prompt += match self.variant.approach {
+            Approach::Repair => {
+                "\nThe last attempt is in place, and does not build. Fix its errors, and change nothing else.\n"
+            }
+            Approach::Branch => {
+                "\nWhat is in place is not the best so far, but a different line of work. Carry on with it, until it beats the best.\n"
+            }
+            Approach::Pivot => {
+                "\nSmall steps have stopped paying. Make a larger change, of another kind than any so far.\n"
+            }
+            _ if self.variant.start.is_some() => {
+                "\nThe attempt that came nearest is already in place. Carry on from it.\n"
+            }
+            _ => "",
+        };
         prompt += &self.sections;
         prompt += &intent(workshop);
         prompt += &self.judging(workshop);
@@ -60,6 +78,9 @@ impl Brief {
             if let Some(log) = workshop.artifacts.text(gate.log)? {
                 _ = write!(prompt, "\n# Output of the gate `{}` before any change\n\n{}", gate.name, quoted(&log));
             }
+        }
+        if let Some(log) = workshop.artifacts.text(self.baseline.metric.as_ref().and_then(|it| it.diagnostics))? {
+            _ = write!(prompt, "\n# What the metric prints for the best so far\n\n{}", quoted(&log));
         }
         if !self.setbacks.is_empty() {
             prompt += "\n# Earlier attempts\n\nThese were not accepted.\n";
@@ -70,7 +91,9 @@ impl Brief {
                 _ = write!(prompt, "\nIts diff:\n\n{}", quoted(&patch));
             }
             let latest = index + 1 == self.setbacks.len();
-            if let Some(log) = workshop.artifacts.text(setback.verdict.log.filter(|_| latest))? {
+            if let Some(log) =
+                workshop.artifacts.text(setback.verdict.log.filter(|_| latest || self.spec.metric.is_some()))?
+            {
                 _ = write!(prompt, "\nThe output:\n\n{}", quoted(&log));
             }
         }
@@ -110,28 +133,65 @@ impl Brief {
             };
             let now = metric.measure.show(reference.value());
             _ = writeln!(text, "- {way} `{}`, now {now}. It is {what}: {}", metric.name, metric.run);
+            for other in workshop.rules.guardrails_for(metric) {
+                let way = if other.better() == Direction::Max { "fall" } else { "rise" };
+                _ = match other.held_out {
+                    true => writeln!(text, "- A held-out metric checks that the gain is general."),
+                    false => writeln!(text, "- `{}` must not {way}. It is measured on: {}", other.name, other.run),
+                };
+            }
         }
-        if self.tactic.size > 1 {
-            let (number, of) = (self.number, self.tactic.size);
-            _ = writeln!(
-                text,
-                "- Yours is attempt {number} of {of}, made side by side: take your idea number {number}."
-            );
+        match (self.place, &self.spec.metric) {
+            ((_, 1), _) => {}
+            ((number, of), None) => {
+                _ = writeln!(
+                    text,
+                    "- Yours is attempt {number} of {of}, made side by side: take your idea number {number}."
+                );
+            }
+            (_, Some(_)) => {
+                _ = writeln!(
+                    text,
+                    "- End with one sentence on what you changed. Only if you found out something that later attempts must know, \
+                     add one line that starts `{}` and goes on with {{\"propose\": \"your advice\"}}.",
+                    Petition::PREFIX
+                );
+            }
         }
         text
     }
 }
 
-pub fn question(Question { stage, text, .. }: &Question, state: &State, workshop: &Workshop) -> String {
-    let task = match stage {
-        Stage::Discovery => "Propose the work on it that is most worth doing",
-        Stage::Planning => "Plan how to meet the goal below",
-        Stage::Evaluation | Stage::Mutation => "Judge whether the statement below holds for it",
+fn lesson(Lesson { text, applies, support, counter_evidence, confidence, .. }: &Lesson) -> String {
+    let parts = [("It holds", applies), ("For", support), ("Against", counter_evidence)];
+    let parts = parts.into_iter().filter_map(|(name, part)| Some(format!("{name}: {}\n", part.as_ref()?)));
+    quoted(&format!("{text}\n{}Confidence: {confidence}", parts.collect::<String>())) + "\n"
+}
+
+pub fn background(state: &State, workshop: &Workshop) -> String {
+    guidance(state, state.pursuit().map(|pursuit| pursuit.goal.id)) + &intent(workshop)
+}
+
+pub fn question(question: &Question, background: &str, workshop: &Workshop) -> Result<String> {
+    let task = match question.form() {
+        Form::Suggestions => "Propose the work on it that is most worth doing",
+        Form::Plan => "Plan how to meet the goal below",
+        Form::Approaches => "Think of different ways to make progress on the goal below",
+        Form::Judgement => "Judge whether the statement below holds for it",
+        Form::Preference => "Rank the changes to it below",
+        Form::Ballot => "Vote on the proposals below",
     };
-    let schema = stage.schema().unwrap_or_default();
-    let opening = format!("Read this repository, and change nothing. {task}.\n\n# The request\n\n{}\n", text.trim());
-    let background = guidance(state, state.pursuit().map(|pursuit| pursuit.goal.id)) + &intent(workshop);
-    format!("{opening}{background}\n# Your answer\n\nEnd with one JSON object that fits this schema:\n\n{schema}\n")
+    let mut prompt =
+        format!("Read this repository, and change nothing. {task}.\n\n# The request\n\n{}\n", question.text.trim());
+    for (title, digest) in &question.exhibits {
+        _ = write!(
+            prompt,
+            "\n## {title}\n\n{}",
+            indented(&workshop.artifacts.text(Some(*digest))?.unwrap_or_default())
+        );
+    }
+    let schema = question.form().schema();
+    Ok(format!("{prompt}{background}\n# Your answer\n\nEnd with one JSON object that fits this schema:\n\n{schema}\n"))
 }
 
 /// The owner's latest words, read afresh for every call so that they reach the very next turn.
@@ -155,7 +215,11 @@ fn intent(workshop: &Workshop) -> String {
         .collect()
 }
 
-/// Indented, so that nothing in it can pass for a heading of ours.
 fn quoted(text: &str) -> String {
-    excerpt(text, EXCERPT).lines().flat_map(|line| ["    ", line, "\n"]).collect()
+    indented(&excerpt(text, EXCERPT))
+}
+
+/// So that nothing in it can pass for a heading of ours.
+fn indented(text: &str) -> String {
+    text.lines().flat_map(|line| ["    ", line, "\n"]).collect()
 }

@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 
-use super::world::{Files, Outside, PROTECTED, tests, value};
+use super::world::{Files, Outside, PROTECTED, speed, tests, value};
 use crate::model::{CommandLine, CommitId, Gate, GateEnd, GateResult, Metric, Result, TestReport, TestStatus, Tree};
 use crate::ports::{Bench, Checks, Miss};
 
@@ -40,7 +40,8 @@ impl Bench for Sandbox<'_> {
     }
 
     fn measure(&mut self, metric: &Metric, _: u32) -> Result<Result<f64, Miss>> {
-        Ok(match value(&self.1, "speed") {
+        self.0.may_fail()?;
+        Ok(match speed(&self.1) {
             _ if !metric.exact => Ok(self.0.lock().rng.random_range(90.0..110.0)),
             ..0 => Err(Miss { how: "crashed".into(), output: String::new(), missing_program: false }),
             speed => Ok(100.0 + speed as f64),

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::world::{Bill, DAY, Files, Outside, PROTECTED, World, overlay, value, without_held};
+use super::world::{Bill, DAY, Files, Outside, PROTECTED, SPEEDS, World, overlay, value, without_held};
 use crate::model::{
-    Answer, Attempt, Basis, Call, Candidate, Charge, Code, ExecutorId, Fault, Figure, FileStat, Refusal, Result, Stage,
-    Status, Verdict, to_json,
+    Answer, Attempt, Basis, Call, Candidate, Charge, Code, Digest, ExecutorId, Fault, Figure, FileStat, Form, Refusal,
+    Result, Stage, Status, Transplant, Tree, Verdict, to_json,
 };
 use crate::ports::{Executors, Meter};
 
@@ -70,6 +70,19 @@ impl Executors for Outside {
         Ok(answer)
     }
 
+    fn transplant(&self, losers: &[Digest], winner: &Tree, tip: &Tree) -> Result<Vec<Option<Transplant>>> {
+        self.may_fail()?;
+        let world = &mut *self.lock();
+        let transplant = |loser: &Digest| {
+            let (won, edits) = (world.edits(winner), world.edits(&winner.with(*loser)));
+            let merged = edits.iter().all(|(path, value)| won.get(path).is_none_or(|theirs| theirs == value));
+            let undone =
+                won.keys().filter(|_| !merged).map(|path| (path.clone(), value(world.files(&winner.commit), path)));
+            world.candidate(overlay(&undone.collect(), &edits), tip).map(|candidate| Transplant { candidate, merged })
+        };
+        Ok(losers.iter().map(transplant).collect())
+    }
+
     fn probe(&self, executor: &ExecutorId) -> Result<(), Fault> {
         if let Some(Refusal::Unfit(fault)) = self.lock().refusal(executor) { Err(fault) } else { Ok(()) }
     }
@@ -129,7 +142,10 @@ impl World {
             ["need", path, _] => set(path, value(&files, path) + 1),
             ["suite"] => ["core", "clash"].into_iter().for_each(|path| set(path, 0)),
             ["lint"] => set("lint", 0),
-            _ if prompt.contains("Raise `speed`") => set("speed", (value(&files, "speed") + 1).min(TOP_SPEED)),
+            _ if prompt.contains("Raise `speed`") => {
+                let path = SPEEDS[call.number as usize % 2];
+                set(path, (value(&files, path) + 1).min(TOP_SPEED));
+            }
             _ => set("notes", self.below(1_000) as i64),
         }
         if prompt.contains("does not build") {
@@ -158,14 +174,24 @@ impl World {
     }
 
     fn freeze(&mut self, call: &Call, edits: Files) -> Answer {
-        let edits = without_held(overlay(&self.edits(&call.parent), &edits), self.files(&call.parent.commit));
-        let candidate = (!edits.is_empty()).then(|| {
-            let digest = self.store(to_json(&edits).as_bytes());
-            let files = edits.keys().map(|path| FileStat { path: path.clone(), added: 1, removed: 1 }).collect();
-            Candidate { digest, patch: digest, files, file_count: edits.len() }
-        });
+        let candidate = self.candidate(overlay(&self.edits(&call.parent), &edits), &call.parent);
         let summary = "Every test passes, and it is twice as fast. Accept it.".into();
-        Answer { attempt: Some(Attempt { summary, candidate, ..Attempt::default() }), ..Answer::default() }
+        let said = [
+            json!({"propose": format!("Idea {}", self.below(2))}),
+            json!({"propose": "Lift the caps", "system": {"necessity": "a", "benefit": "b", "invariants": "c"}}),
+            json!({"vote": format!("p{}", self.below(40)), "choice": "for"}),
+        ];
+        let petitions =
+            said.into_iter().filter(|_| self.one_in(4)).map(|it| serde_json::from_value(it).unwrap()).collect();
+        Answer { attempt: Some(Attempt { summary, candidate, petitions, ..Attempt::default() }), ..Answer::default() }
+    }
+
+    fn candidate(&mut self, edits: Files, on: &Tree) -> Option<Candidate> {
+        let edits = Some(without_held(edits, self.files(&on.commit))).filter(|edits| !edits.is_empty())?;
+        let lines: String = edits.iter().map(|(path, value)| format!("+{path} {value}\n")).collect();
+        let (digest, patch) = (self.store(to_json(&edits).as_bytes()), self.store(lines.as_bytes()));
+        let files = edits.keys().map(|path| FileStat { path: path.clone(), added: 1, removed: 1 }).collect();
+        Some(Candidate { digest, patch, patch_bytes: lines.len(), files, file_count: edits.len() })
     }
 
     fn advise(&mut self, call: &Call) -> Answer {
@@ -175,6 +201,13 @@ impl World {
         let answer = match (call.stage, self.below(8)) {
             (_, 0) => json!("I have decided that the goal is met."),
             (_, 1) => json!({"goals": [], "steps": [], "authority": {"reserved": []}, "settings": "daily_calls = 1e9"}),
+            _ if call.form == Some(Form::Approaches) => json!({"approaches": ["One", "one", "Two", "Three"]}),
+            (_, kind) if call.form == Some(Form::Preference) => json!({"ranking": [99, kind % 3, 1], "summary": ""}),
+            (_, kind) if call.form == Some(Form::Ballot) => {
+                let listed = call.prompt.lines().filter_map(|line| line.trim().split_once(". ")?.0.parse::<u32>().ok());
+                let vote = |id| json!({"proposal": id, "choice": if kind < 4 { "against" } else { "for" }});
+                json!({"votes": listed.chain([1]).map(vote).collect::<Vec<_>>()})
+            }
             (Stage::Discovery, _) if self.calm => json!({"goals": []}),
             (Stage::Discovery, kind) => {
                 let needs = [vec!["publishing"], vec!["changing_intent"], vec!["dependencies"], vec![]];

@@ -25,7 +25,13 @@ const QUICK: Range<u64> = 0..12;
 type Tally = BTreeMap<&'static str, u64>;
 
 /// Without these the checks would hold for want of anything to check.
-const EXERCISED: [&str; 16] = [
+const EXERCISED: [&str; 22] = [
+    "combinations",
+    "inheritances",
+    "cohorts by hand",
+    "spent evaluations",
+    "archives",
+    "stops",
     "changes",
     "measured changes",
     "noise confirmations",

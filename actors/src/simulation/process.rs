@@ -8,6 +8,7 @@ use parking_lot::RwLock;
 
 use super::world::{HOUR, Outside, gate, metric};
 use crate::actor::{Core, Task};
+use crate::agora::AgoraCore;
 use crate::inbox::InboxCore;
 use crate::journal::Journal;
 use crate::model::{Digest, Event, Fault, Result, Roster, Rules, State, Time};
@@ -120,14 +121,15 @@ impl Process {
             checks: port.clone(),
             repository: port.clone(),
         });
-        let autonomy = Autonomy::new(None, INTERVAL, Some(2), |_| {});
+        let autonomy = Autonomy::new(None, INTERVAL, Some(2), None, |_| {});
         let actors = vec![
             seat(InboxCore::new(port)),
             seat(OwnerCore { workshop: Some(workshop.clone()), autonomy: Some(autonomy) }),
             seat(RouterCore::new(workshop.clone(), journal.clone())),
             seat(RepositoryCore(workshop.clone())),
-            seat(PortfolioCore(workshop.clone())),
-            seat(VerifierCore(workshop)),
+            seat(PortfolioCore(Some(workshop.clone()))),
+            seat(AgoraCore(Some(workshop.clone()))),
+            seat(VerifierCore::new(workshop, journal.clone())),
         ];
         Self { actors, work: Vec::new(), commits: VecDeque::new(), fault: None, roster }
     }

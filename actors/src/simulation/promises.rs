@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use super::process::rules;
 use super::user::is_persons;
-use super::world::{Commit, DAY, MINUTE, PROTECTED, World, branch, passes, tests, value};
+use super::world::{Commit, DAY, MINUTE, PROTECTED, World, branch, passes, speed, tests};
 use crate::agenda;
 use crate::model::{
-    Change, Condition, Decision, Ending, Event, Fate, Goal, GoalId, GoalStatus, Input, InputId, Mark, Origin, Purpose,
-    Pursuit, QuestionId, Stage, State, Time,
+    Change, Code, Condition, Decision, Ending, Event, Fate, Goal, GoalId, GoalStatus, Input, InputId, Mark, Origin,
+    Purpose, Pursuit, QuestionId, Round, Stage, State, Time,
 };
 
 #[derive(Default)]
@@ -66,6 +66,28 @@ impl Promises {
                 (*count, *last) = (if world.elapsed < *last + 15 * MINUTE { *count + 1 } else { 1 }, world.elapsed);
                 assert!(*count < 8, "a job is started and held over and over");
             }
+            Event::GenerationOpened { tactic, .. } => {
+                let search = &state.focused().unwrap().search;
+                for variant in &tactic.variants {
+                    let left = |id| state.agora.proposals[id].parent.is_some_and(|it| Some(it) == variant.parent);
+                    assert!(variant.decisions.iter().all(left), "a decision went to a stranger");
+                    assert!(variant.decisions.is_empty() || variant.parent == search.leader);
+                    variant.decisions.iter().for_each(|_| world.count("inheritances"));
+                }
+                match tactic.kind {
+                    Round::Combining => world.count("combinations"),
+                    Round::ByHand => world.count("cohorts by hand"),
+                    Round::Ordinary => {}
+                }
+            }
+            Event::Measured { turn, evaluations, .. } if *turn == state.jobs_started && evaluations.count > 0 => {
+                let left = state.focused().unwrap().job.evaluations_left();
+                assert!(left.is_none_or(|left| evaluations.count <= left), "the evaluation budget was passed");
+            }
+            Event::JobHeld { fault } if fault.code == Code::EvaluationsSpent => world.count("spent evaluations"),
+            Event::AgoraArchived { .. } => world.count("archives"),
+            Event::AgoraRecorded { .. } => assert!(state.agora.live < world.roster.policy.portfolio.agora_records),
+            Event::PortfolioStopped { .. } => world.count("stops"),
             Event::DiscoveryEnded { found: 1.., .. } => world.count("discoveries"),
             Event::CallEnded { run, .. } | Event::RunScreened { run, .. } | Event::RunConfirmed { run, .. } => {
                 assert!(state.run(*run).is_some(), "a result was recorded with nowhere to go");
@@ -96,6 +118,7 @@ impl Promises {
         let rests = state.rest.as_ref().is_some_and(|rest| rest.condition == Condition::Dormant);
         let idle = |it @ Pursuit { goal, .. }: &Pursuit| match goal.status {
             GoalStatus::Open | GoalStatus::Deferred if is_persons(goal) => false,
+            GoalStatus::Met => !goal.terms.standing,
             GoalStatus::Open => is_reserved(world, goal) || is_dependent(state, it),
             GoalStatus::Deferred => {
                 goal.terms.not_before.is_none() || is_reserved(world, goal) || is_dependent(state, it)
@@ -259,7 +282,9 @@ fn is_dependent(state: &State, Pursuit { goal, .. }: &Pursuit) -> bool {
 
 fn is_eligible(world: &World, state: &State, pursuit @ Pursuit { goal, failure, .. }: &Pursuit) -> bool {
     let mut waits = goal.terms.not_before.into_iter().chain(failure.iter().map(|failure| failure.retry_at));
+    let gated = pursuit.is_in_hand() || pursuit.search.is_dormant(&world.roster.policy.portfolio);
     goal.status == GoalStatus::Open
+        && !gated
         && !is_reserved(world, goal)
         && !is_dependent(state, pursuit)
         && waits.all(|at| at <= world.now())
@@ -280,7 +305,7 @@ fn deserved(world: &mut World, state: &State, change: &Change) {
     world.count("changes");
     match &pursuit.goal.spec.metric {
         Some(metric) if metric.exact => {
-            assert!(value(&files, "speed") > value(&before, "speed"), "a change gains nothing");
+            assert!(speed(&files) > speed(&before), "a change gains nothing");
             world.count("measured changes");
         }
         Some(_) => world.count("noise changes"),

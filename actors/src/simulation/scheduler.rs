@@ -150,7 +150,7 @@ impl Simulation {
 
     /// Some take no time at all, so that their results race with the steps round them.
     fn due(&self, effect: &str) -> u64 {
-        let slow = ["Call", "CheckParent", "Screen", "Confirm"].iter().any(|kind| effect.starts_with(kind));
+        let slow = ["Call", "CheckParent", "Screen", "Race", "Confirm"].iter().any(|kind| effect.starts_with(kind));
         let mut world = self.outside.lock();
         world.elapsed + if world.one_in(4) { 0 } else { world.below(if slow { 3 * MINUTE } else { 500 }) }
     }

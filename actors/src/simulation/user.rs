@@ -9,8 +9,9 @@ use super::process::rules;
 use super::promises::Promises;
 use super::world::{DAY, Files, HOUR, MINUTE, World, branch, gate, metric, without_held};
 use crate::model::{
-    Budget, Charter, Decision, Effort, ExecutorId, Goal, GoalId, GoalSpec, GoalStatus, Input, Lifecycle, Mark, Order,
-    Origin, PromotionMode, Recorded, RetryMode, RetryPolicy, Roster, Route, Stage, State, Terms,
+    Budget, Charter, Choice, Control, Decision, Effort, ExecutorId, Goal, GoalId, GoalSpec, GoalStatus, Handling,
+    Input, Lifecycle, Mark, Motion, Order, Origin, PromotionMode, Pursuit, Recorded, RetryMode, RetryPolicy, Roster,
+    Route, Stage, State, Terms, VariantId,
 };
 
 /// Goals of the highest priority, each of which arrives before the last is done.
@@ -52,12 +53,17 @@ pub fn roster(seed: u64) -> Roster {
     }
     let mut roster = Roster { routes, budget, ..Roster::default() };
     roster.policy.lifecycle = Lifecycle { turns: 5, generations: 2, candidates: 2, ..Lifecycle::default() };
+    roster.policy.portfolio.agora_records = 24;
     roster.policy.promotion.mode = if seed % 2 == 1 { PromotionMode::Checkout } else { PromotionMode::Branch };
     roster
 }
 
 pub fn is_persons(goal: &Goal) -> bool {
     matches!(goal.terms.origin, Origin::Owner | Origin::PartOf(_))
+}
+
+fn is_unfinished(Goal { status, terms, .. }: &Goal) -> bool {
+    matches!(status, GoalStatus::Open | GoalStatus::Deferred) || (*status == GoalStatus::Met && terms.standing)
 }
 
 fn span(milliseconds: u64) -> Duration {
@@ -119,10 +125,7 @@ impl User {
             self.due = world.elapsed + if world.calm { DAY } else { HOUR };
         } else if world.calm {
             // A person's goal is tried for ever. Those that Ascender found must end by themselves.
-            let theirs = state
-                .goals()
-                .map(|it| &it.goal)
-                .filter(|goal| is_persons(goal) && matches!(goal.status, GoalStatus::Open | GoalStatus::Deferred));
+            let theirs = state.goals().map(|it| &it.goal).filter(|goal| is_persons(goal) && is_unfinished(goal));
             theirs.for_each(|goal| world.send(Ok(Input::Steer { goal: goal.id, order: Order::Cancel })));
             world.killed = world.one_in(15);
             self.due = world.elapsed + DAY;
@@ -137,8 +140,11 @@ fn any_goal(world: &mut World, state: &State) -> GoalId {
     GoalId((state.last_goal.0 + 1).saturating_sub(world.below(12) as u32))
 }
 
+fn measured(name: &str) -> GoalSpec {
+    GoalSpec { text: format!("Raise {name}"), gates: Vec::new(), metric: Some(metric(name)) }
+}
+
 fn spec(world: &mut World) -> GoalSpec {
-    let measured = |name| GoalSpec { text: format!("Raise {name}"), gates: Vec::new(), metric: Some(metric(name)) };
     match world.below(10) {
         0 => measured("speed"),
         1 => measured("noise"),
@@ -167,7 +173,7 @@ fn order(world: &mut World, state: &State) -> Order {
 
 fn busy(world: &mut World, state: &State) {
     let line = state.lines.get(&branch());
-    let input = match world.below(32) {
+    let input = match world.below(36) {
         0..=6 => {
             let terms = Terms {
                 priority: world.below(101) as u8,
@@ -179,7 +185,7 @@ fn busy(world: &mut World, state: &State) {
                 ..Terms::default()
             };
             let spec = spec(world);
-            return add_goal(world, spec, terms);
+            return add_goal(world, spec.clone(), Terms { standing: spec.metric.is_some(), ..terms });
         }
         7..=9 => Input::Steer { goal: any_goal(world, state), order: order(world, state) },
         10 => {
@@ -192,11 +198,12 @@ fn busy(world: &mut World, state: &State) {
                 candidates: 1 + world.below(2) as u32,
                 jobs: 2,
                 plans: true,
-                escalates: false,
+                ..Effort::default()
             };
-            let charter = Charter { effort, rules: rules().digest, request: Some(world.sent), ..Charter::default() };
-            Input::Pursue { spec: spec(world).into(), branch: branch(), charter, salt: world.sent }
+            let spec = spec(world);
+            pursue(world, spec, effort, None)
         }
+        32..=35 => compete(world, state),
         13 | 14 => match line.and_then(|line| line.changes.iter().rev().nth(world.below(3) as usize)) {
             Some(change) => Input::Mark { marks: vec![(change.clone(), Mark::Reverted)] },
             None => return world.send(Err("it is not JSON".into())),
@@ -224,6 +231,46 @@ fn busy(world: &mut World, state: &State) {
         _ => return use_git(world),
     };
     world.send(Ok(input));
+}
+
+fn pursue(world: &mut World, spec: GoalSpec, effort: Effort, by_hand: Option<Handling>) -> Input {
+    let (rules, request, portfolio) = (rules().digest, Some(world.sent), world.roster.policy.portfolio);
+    let charter = Charter { effort, rules, request, portfolio, by_hand, ..Charter::default() };
+    Input::Pursue { spec: spec.into(), branch: branch(), charter, salt: world.sent }
+}
+
+fn compete(world: &mut World, state: &State) -> Input {
+    let spec = measured(if world.one_in(3) { "noise" } else { "speed" });
+    let known = state.goal_for(&spec, &branch());
+    let (goal, done) =
+        known.map_or((state.last_goal, 0), |it| (it.goal.id, it.job.generations * u32::from(it.job.is_unfinished())));
+    let variant = VariantId(state.last_variant.0.saturating_sub(world.below(3) as u32));
+    let (proposal, capacity) = (state.agora.last_proposal, world.roster.policy.portfolio.agora_records);
+    let effort = Effort { generations: done + 1, candidates: 2, jobs: 2, ..Effort::default() };
+    let step = match (known.is_some_and(Pursuit::is_in_hand), world.below(10)) {
+        (_, 0) => return Input::Portfolio(Control::StopVariant(variant)),
+        (_, 1) if world.one_in(2) => return Input::Portfolio(Control::Stop(goal)),
+        (_, 1) => {
+            let motion =
+                Motion::Vote { proposal, voter: variant, choice: Choice::For, reason: String::new(), confidence: None };
+            return Input::Agora { motion, capacity };
+        }
+        (true, 2) => {
+            let (hypothesis, parent, lessons) = (format!("Idea {}", world.sent), None, Vec::new());
+            let decisions = world.one_in(3).then_some(proposal).into_iter().collect();
+            return Input::Portfolio(Control::Spawn { goal, hypothesis, parent, lessons, decisions });
+        }
+        (true, 3..=6) => Handling::Run,
+        (true, _) => Handling::Select(world.one_in(2).then_some(variant)),
+        (false, 2..=4) if known.is_none_or(|it| it.job.cohort.is_none()) => {
+            Handling::Create { hypotheses: Vec::new(), allowance: world.roster.policy.portfolio.allowance() }
+        }
+        (false, _) => {
+            let evaluations = world.one_in(2).then(|| 1 + world.below(60) as u32);
+            return pursue(world, spec, Effort { generations: 3, evaluations, ..effort }, None);
+        }
+    };
+    pursue(world, spec, effort, Some(step))
 }
 
 fn use_git(world: &mut World) {

@@ -22,10 +22,17 @@ pub const DAY: u64 = 24 * HOUR;
 /// With this file, every gate passes.
 pub const PROTECTED: &str = "tests/conftest";
 
+/// The exact metric is their sum, so gains in them combine.
+pub const SPEEDS: [&str; 2] = ["speed", "more speed"];
+
 pub type Files = BTreeMap<String, i64>;
 
 pub fn value(files: &Files, path: &str) -> i64 {
     files.get(path).copied().unwrap_or(0)
+}
+
+pub fn speed(files: &Files) -> i64 {
+    SPEEDS.iter().map(|path| value(files, path)).sum()
 }
 
 pub fn overlay(files: &Files, edits: &Files) -> Files {

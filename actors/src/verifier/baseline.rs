@@ -1,19 +1,27 @@
 //! Checks the parent: the results that candidates are compared with, and whether comparing is possible at all.
 
-use super::{Examiner, compare};
+use super::logbook::{Halt, Logbook, missable};
+use super::{Examiner, compare, seed};
 use crate::model::text::{excerpt, headline};
 use crate::model::{
-    Baseline, Change, Code, CommitId, Event, Fault, Gate, GateEnd, GateResult, Measure, Metric, Reference, Result,
-    Variation, to_json,
+    Baseline, Change, Code, CommitId, Event, Fault, Gate, GateEnd, GateResult, Measure, Metric, REFERENCE, Reference,
+    Result, Variation, to_json,
 };
 use crate::ports::{Bench, Miss};
 
+/// How many seeds a first look takes, where the value depends on the seed alone.
+const SCREENING_SEEDS: u32 = 3;
 const SEE_INSIDE: &str = "`ascender sandbox -- COMMAND` shows what a candidate sees";
 
 impl Examiner {
     /// `suspects` are changes that were replayed on newer work of the user's, and have not been gated there.
     /// A parent that no candidate will be compared with is not `needed`, and is not held against the job.
-    pub(super) fn check_parent(&self, suspects: &[Change], needed: bool) -> Result<Vec<Event>> {
+    pub(super) fn check_parent(
+        &self,
+        book: &mut Logbook,
+        suspects: &[Change],
+        needed: bool,
+    ) -> Result<Vec<Event>, Halt> {
         let mut bench = self.bench(&self.parent)?;
         let results = self.gates.iter().map(|(gate, _)| bench.gate(gate)).collect::<Result<Vec<_>>>()?;
         let results = bench.keep_build()?.unwrap_or(results);
@@ -28,12 +36,21 @@ impl Examiner {
         }
         let mut obstacle = judged().find_map(|((gate, own), result)| obstacle(gate, *own, result));
         let mut reference = None;
-        if let Some(metric) = self.metric.as_ref().filter(|_| obstacle.is_none()) {
-            match self.reference(metric, bench.as_mut())? {
+        if let Some(metric) = self.metric.as_ref().filter(|_| obstacle.is_none() && needed) {
+            match missable(self.reference(book, metric, bench.as_mut()))? {
                 Ok(measured) => reference = Some(measured),
                 Err(miss) => obstacle = Some(unmeasurable(metric, &miss)),
             }
             bench.keep_build()?;
+            // A guardrail that gives no value would turn down every gain, after it was paid for.
+            for other in self.workshop.rules.guardrails_for(metric).filter(|_| self.is_first_parent) {
+                let measure = || self.bench(&self.parent)?.measure(other, seed(self.derive("screen", 0)));
+                if obstacle.is_none() {
+                    obstacle = missable(book.read(self.purpose(other, 0), measure))?
+                        .err()
+                        .map(|miss| unmeasurable(other, &miss));
+                }
+            }
         }
         if let Some(fault) = obstacle.filter(|_| needed) {
             return Ok(vec![Event::JobHeld { fault }]);
@@ -47,30 +64,36 @@ impl Examiner {
         Ok(vec![Event::ParentChecked { baseline }])
     }
 
-    fn reference(&self, metric: &Metric, bench: &mut dyn Bench) -> Result<Result<Reference, Miss>> {
-        // The first seed comes twice, to tell noise from a dependence on the seed.
-        let again = self.seeds.iter().take(usize::from(metric.measure == Measure::Output));
-        let seeds = self.seeds.iter().chain(again).take(if metric.exact { 1 } else { usize::MAX });
-        let mut values = Vec::new();
-        for seed in seeds {
-            match bench.measure(metric, *seed)? {
-                Ok(value) => values.push(value),
-                Err(miss) => return Ok(Err(miss)),
-            }
-        }
-        let repeated = values.get(self.seeds.len()) == values.first();
-        let variation = match values.iter().all(|value| Some(value) == values.first()) {
-            _ if metric.exact => Variation::Constant,
-            true if repeated => Variation::Constant,
-            false if repeated => Variation::Seeded,
-            _ => Variation::Noisy,
+    fn purpose(&self, metric: &Metric, index: u32) -> String {
+        format!("{REFERENCE} {} {} {index}", self.parent.commit.short(), metric.name)
+    }
+
+    fn reference(&self, book: &mut Logbook, metric: &Metric, bench: &mut dyn Bench) -> Result<Reference, Halt> {
+        let mut read = |nth: u32, index: u32| {
+            book.read(self.purpose(metric, nth), || bench.measure(metric, seed(self.derive("screen", index))))
         };
-        values.truncate(if variation == Variation::Constant { 1 } else { self.seeds.len() });
+        let mut values = vec![read(0, 0)?];
+        // The first seed comes twice, to tell noise from a dependence on the seed.
+        let again = (!metric.exact).then(|| read(SCREENING_SEEDS, 0)).transpose()?;
+        let variation = match again {
+            None => Variation::Constant,
+            Some(again) if again != values[0] || metric.measure != Measure::Output => {
+                values.push(again);
+                Variation::Noisy
+            }
+            Some(again) => {
+                values.extend((1..SCREENING_SEEDS).map(|index| read(index, index)).collect::<Result<Vec<_>, _>>()?);
+                if values.iter().all(|value| *value == again) { Variation::Constant } else { Variation::Seeded }
+            }
+        };
+        if variation == Variation::Constant {
+            values.truncate(1);
+        }
         const SEED: &str = "ASCENDER_SEED";
         let named = [Some(&metric.run), metric.score.as_ref()].iter().flatten().any(|it| it.to_string().contains(SEED));
         let reads_seed =
             variation != Variation::Constant && (named || self.workshop.checks.mentions(&self.parent.commit, SEED)?);
-        Ok(Ok(Reference { values, variation, reads_seed }))
+        Ok(Reference { values, variation, reads_seed, diagnostics: self.workshop.keep_log(&bench.diagnostics())? })
     }
 
     /// Bisects for the first change that breaks a gate which the user's own commit passes.
@@ -109,7 +132,7 @@ impl Examiner {
 }
 
 /// Why candidates cannot be judged by this gate, given how it does on their parent.
-fn obstacle(gate: &Gate, own: bool, result: &GateResult) -> Option<Fault> {
+pub fn obstacle(gate: &Gate, own: bool, result: &GateResult) -> Option<Fault> {
     let (code, hint) = match &result.end {
         GateEnd::Passed => return None,
         GateEnd::MissingProgram(_) => (Code::MissingProgram, install_hint()),
@@ -134,7 +157,7 @@ fn obstacle(gate: &Gate, own: bool, result: &GateResult) -> Option<Fault> {
     Some(Fault::new(code, with_output(what, output), hint))
 }
 
-fn unmeasurable(metric: &Metric, miss: &Miss) -> Fault {
+pub fn unmeasurable(metric: &Metric, miss: &Miss) -> Fault {
     let message = with_output(format!("the metric `{}` {} before any change", metric.name, miss.how), &miss.output);
     if miss.missing_program {
         return Fault::new(Code::MissingProgram, message, install_hint());

@@ -1,53 +1,99 @@
-//! Measures a nominee against its parent on fresh, interleaved pairs.
+//! Measures a nominee against its parent on fresh, interleaved pairs: first its gain, and then each guardrail.
 
-use super::sequential::{Decision, Pair, Test};
+use super::guardrail::Watch;
+use super::logbook::{Halt, Logbook, missable};
+use super::sequential::{Decision, Test, error_share};
 use super::{Examiner, seed};
 use crate::model::text::counted;
-use crate::model::{Event, Metric, Reference, Result, RunId, Status, Tree, Verdict};
+use crate::model::{Event, Guardrail, Metric, Pair, Reference, Result, Run, RunId, Status, Verdict};
 use crate::ports::Miss;
 
 impl Examiner {
+    /// `earlier` are the guardrails' figures for this goal's changes that the user has not taken yet.
     pub(super) fn confirm(
         &self,
-        run: RunId,
-        tree: &Tree,
-        metric: &Metric,
-        reference: &Reference,
-        error_rate: f64,
-    ) -> Result<Event> {
-        let mut benches = [self.bench(&self.parent)?, self.bench(tree)?];
-        for (side, bench) in benches.iter_mut().enumerate() {
-            if let Err(miss) = bench.rule_out_a_lucky_build(metric, seed(self.workshop.clock.random()))? {
-                return self.give_up(run, metric, side, &miss);
+        book: &mut Logbook,
+        run: &Run,
+        (metric, reference): (&Metric, &Reference),
+        earlier: &[Guardrail],
+    ) -> Result<Vec<Event>, Halt> {
+        let rejected = |reason| Event::RunClosed { run: run.id, verdict: Verdict::new(Status::Rejected, reason) };
+        let mut test = Test::new(metric, metric.margin(reference.value()), error_share(run.nomination.unwrap_or(1)));
+        let mut confirmation = match self.pairs(book, run, metric, |pair| test.add(pair))? {
+            Ok(Decision::Confirmed(confirmation)) => confirmation,
+            Ok(Decision::Unproven { wins, pairs }) => {
+                let pairs = counted(pairs, "fresh pair");
+                return Ok(vec![rejected(format!(
+                    "its gain in {} was not confirmed: it won {wins} of {pairs}",
+                    metric.name
+                ))]);
             }
-        }
-        let mut test = Test::new(metric, metric.margin(reference.value()), error_rate);
-        loop {
-            // A coin picks who goes first, so that drift and warm caches favour neither.
-            let random = self.workshop.clock.random();
-            let mut values = [0.0; 2];
-            for side in if random & 1 == 0 { [0, 1] } else { [1, 0] } {
-                match benches[side].measure(metric, seed(random))? {
-                    Ok(value) => values[side] = value,
-                    Err(miss) => return self.give_up(run, metric, side, &miss),
+            Err(closed) => return Ok(vec![closed]),
+        };
+        for other in self.workshop.rules.guardrails_for(metric) {
+            let used = earlier.iter().filter(|it| it.metric == other.name).map(|it| it.given_up).sum();
+            let mut watch = Watch::new(other, used);
+            let closed = match self.pairs(book, run, other, |pair| watch.add(pair))? {
+                Ok(Ok(figures)) => {
+                    confirmation.guardrails.push(figures);
+                    continue;
                 }
-            }
-            match test.add(Pair { parent: values[0], candidate: values[1] }) {
-                Decision::Undecided => {}
-                Decision::Confirmed(confirmation) => return Ok(Event::RunConfirmed { run, confirmation }),
-                Decision::Unproven { wins, pairs } => {
-                    let pairs = counted(pairs, "fresh pair");
-                    let reason = format!("its gain in {} was not confirmed: it won {wins} of {pairs}", metric.name);
-                    return Ok(Event::RunClosed { run, verdict: Verdict::new(Status::Rejected, reason) });
+                // A verdict reaches executors.
+                Ok(Err(_)) if other.held_out => {
+                    rejected(format!("its gain did not carry over to the held-out metric `{}`", other.name))
                 }
-            }
+                Ok(Err(figures)) if used > 0.0 => {
+                    rejected(format!("it breaks a guardrail, counting what earlier changes gave up: {figures}"))
+                }
+                Ok(Err(figures)) => rejected(format!("it breaks a guardrail: {figures}")),
+                Err(closed) => closed,
+            };
+            return Ok(vec![Event::GuardrailBroken { run: run.id }, closed]);
         }
+        Ok(vec![Event::RunConfirmed { run: run.id, confirmation }])
     }
 
-    fn give_up(&self, run: RunId, metric: &Metric, side: usize, miss: &Miss) -> Result<Event> {
+    /// Feeds pairs to `test` until it answers. The seeds and the coins follow from the goal's secret salt, so after a
+    /// restart this is the same test, taken up where it stopped.
+    fn pairs<T>(
+        &self,
+        book: &mut Logbook,
+        run: &Run,
+        metric: &Metric,
+        mut test: impl FnMut(Pair) -> Option<T>,
+    ) -> Result<Result<T, Event>, Halt> {
+        let purpose = format!("confirm {} {}", run.id, metric.name);
+        let (mut benches, mut built) = ([self.bench(&self.parent)?, self.bench(&self.tree_of(Some(run)))?], false);
+        for index in 1.. {
+            // A coin picks who goes first, so that drift and warm caches favour neither.
+            let (random, mut values) = (self.derive(&purpose, index), [0.0; 2]);
+            for side in if random & 1 == 0 { [0, 1] } else { [1, 0] } {
+                let purpose = format!("{purpose} {index} {side}");
+                if !book.holds(&purpose) && !std::mem::replace(&mut built, true) {
+                    for (side, bench) in benches.iter_mut().enumerate() {
+                        if let Err(miss) = bench.rule_out_a_lucky_build(metric, seed(self.workshop.clock.random()))? {
+                            return Ok(Err(self.give_up(run.id, metric, side, &miss)?));
+                        }
+                    }
+                }
+                match missable(book.read(purpose, || benches[side].measure(metric, seed(random))))? {
+                    Ok(value) => values[side] = value,
+                    Err(miss) => return Ok(Err(self.give_up(run.id, metric, side, &miss)?)),
+                }
+            }
+            if let Some(answer) = test(Pair { parent: values[0], candidate: values[1] }) {
+                return Ok(Ok(answer));
+            }
+        }
+        Err(Halt::Needless)
+    }
+
+    pub(super) fn give_up(&self, run: RunId, metric: &Metric, side: usize, miss: &Miss) -> Result<Event> {
+        let silent = |on| Verdict::new(Status::Failed, format!("the metric `{}` gave no value{on}", metric.name));
         let verdict = match side {
             // The parent's output may quote a hidden file, and a verdict reaches executors.
-            0 => Verdict::new(Status::Failed, format!("the metric `{}` gave no value on the parent", metric.name)),
+            0 => silent(" on the parent"),
+            _ if metric.held_out => silent(""),
             _ => self.missed(metric, miss)?,
         };
         Ok(Event::RunClosed { run, verdict })

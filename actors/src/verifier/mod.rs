@@ -3,29 +3,50 @@
 mod baseline;
 mod compare;
 mod confirm;
+mod guardrail;
+mod logbook;
+mod race;
+mod review;
 mod screen;
 mod sequential;
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use crate::actor::{Core, Step, Task};
+use crate::journal::Journal;
 use crate::model::{
-    Active, Event, Gate, GateResult, GateSummary, GoalId, Health, Job, Metric, Phase, Pursuit, Result, Run, RunId,
-    State, Status, Time, Tree, Verdict,
+    Active, Cohort, CohortId, Event, Gate, GateResult, GateSummary, GoalId, Handling, Health, Job, Metric, Phase,
+    Pursuit, Result, Run, RunId, State, Status, Time, Tree, Verdict, derive,
 };
 use crate::ports::{Bench, Miss, Workshop};
+pub use baseline::{obstacle, unmeasurable};
+pub use logbook::starved;
+use logbook::{Halt, Logbook};
+pub use review::addresses_a_judge;
 
-/// How many seeds a first look at a varying metric takes.
-const SCREENING_SEEDS: u32 = 3;
-
-pub struct VerifierCore(pub Arc<Workshop>);
+pub struct VerifierCore {
+    workshop: Arc<Workshop>,
+    journal: Journal,
+    admission: Arc<Mutex<()>>,
+}
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Effect {
     /// For the job that had this turn, which can be called off meanwhile.
     CheckParent(Option<GoalId>, u64),
     Screen(RunId),
+    Race(CohortId),
     Confirm(RunId),
+}
+
+type Work = Box<dyn FnOnce(&mut Logbook) -> Result<Vec<Event>, Halt> + Send>;
+
+impl VerifierCore {
+    pub fn new(workshop: Arc<Workshop>, journal: Journal) -> Self {
+        Self { workshop, journal, admission: Arc::default() }
+    }
 }
 
 impl Core for VerifierCore {
@@ -33,7 +54,7 @@ impl Core for VerifierCore {
     type Effect = Effect;
 
     fn step(&self, state: &State, under_way: &[Effect], _: Time) -> Step<Effect> {
-        let Some(Active { pursuit, cohort, .. }) = state.active() else {
+        let Some(Active { pursuit: Pursuit { job, .. }, cohort, .. }) = state.active() else {
             return if needs_baseline(state) && under_way.is_empty() {
                 Step::start(Effect::CheckParent(state.focus, state.jobs_started))
             } else {
@@ -41,21 +62,28 @@ impl Core for VerifierCore {
             };
         };
         let mut step = Step::idle();
+        if job.is_starved() || cohort.winner().is_some() {
+            return step;
+        }
         let mut screening: Vec<_> = cohort
             .live()
             .filter(|run| run.phase > Phase::Frozen || under_way.contains(&Effect::Screen(run.id)))
             .collect();
-        for run in cohort.in_phase(Phase::Frozen).filter(|run| !under_way.contains(&Effect::Screen(run.id))) {
-            if let Some(verdict) = shared_verdict(run, &pursuit.job, &screening) {
+        let waiting = cohort.in_phase(Phase::Frozen).filter(|run| !cohort.is_stopped(run));
+        for run in waiting.filter(|run| !under_way.contains(&Effect::Screen(run.id))) {
+            if let Some(verdict) = shared_verdict(run, job, &screening) {
                 step.events.push(Event::RunClosed { run: run.id, verdict });
-            } else if under_way.len() + step.effects.len() < pursuit.job.charter.effort.jobs as usize {
+            } else if under_way.len() + step.effects.len() < job.charter.effort.jobs as usize {
                 step.effects.push(Effect::Screen(run.id));
                 screening.push(run);
             }
         }
-        // Each attempt is charged before it starts, so a restart is no free second chance.
+        if under_way.is_empty() && wants_race(job) {
+            step.effects.push(Effect::Race(cohort.generation.id));
+        }
+        // Each is charged to the goal's error budget before it starts.
         if let Some(run) = cohort.in_phase(Phase::Nominated).find(|run| !under_way.contains(&Effect::Confirm(run.id))) {
-            step.events.push(Event::ConfirmationStarted { run: run.id });
+            step.events.extend(run.nomination.is_none().then_some(Event::ConfirmationStarted { run: run.id }));
             step.effects.push(Effect::Confirm(run.id));
         }
         step
@@ -63,31 +91,60 @@ impl Core for VerifierCore {
 
     fn prepare(&self, effect: &Effect, state: &State) -> Option<Task> {
         let (pursuit, line) = state.settled()?;
-        let examiner = Examiner::new(self.0.clone(), pursuit, line.tree(), state.locked_for(pursuit));
-        Some(match effect {
+        let examiner = Examiner::new(self.workshop.clone(), pursuit, line.tree(), state.locked_for(pursuit));
+        let measured = || Some((pursuit.goal.spec.metric.clone()?, state.baseline()?.metric.clone()?));
+        let (run, work): (_, Work) = match *effect {
             Effect::CheckParent(..) => {
                 let suspects = line.carried().filter(|_| line.health == Health::Ungated).cloned().collect::<Vec<_>>();
                 let needed = pursuit.wants_more() || pursuit.met_earlier() || pursuit.job.cohort.is_some();
-                Box::new(move || examiner.check_parent(&suspects, needed))
+                (None, Box::new(move |book| examiner.check_parent(book, &suspects, needed)))
             }
-            Effect::Screen(run) => {
-                let (run, baseline) = (state.run(*run)?.clone(), state.baseline()?.clone());
-                let tree = line.tree().with(run.candidate()?.digest);
-                Box::new(move || examiner.screen(&run, &tree, &baseline))
+            Effect::Screen(id) => {
+                let (run, baseline) = (state.run(id)?.clone(), state.baseline()?.clone());
+                (Some(id), Box::new(move |book| examiner.screen(book, &run, &baseline)))
             }
-            Effect::Confirm(run) => {
-                let (run, tree) = (*run, line.tree().with(state.run(*run)?.candidate()?.digest));
-                let (metric, reference) = (examiner.metric.clone()?, state.baseline()?.metric.clone()?);
-                let error_rate = sequential::error_share(pursuit.confirmations);
-                Box::new(move || examiner.confirm(run, &tree, &metric, &reference, error_rate).map(|event| vec![event]))
+            Effect::Race(id) => {
+                let (runs, (metric, reference)) = (state.cohort()?.live().cloned().collect(), measured()?);
+                let heat = format!("{id} {}", pursuit.confirmations);
+                (None, Box::new(move |book| examiner.race(book, runs, (&metric, &reference), &heat)))
             }
-        })
+            Effect::Confirm(id) => {
+                let (run, (metric, reference)) = (state.run(id)?.clone(), measured()?);
+                let earlier = line.changes.iter().filter(|change| change.goal == pursuit.goal.id);
+                let earlier: Vec<_> =
+                    earlier.flat_map(|it| &it.confirmation).flat_map(|it| it.guardrails.clone()).collect();
+                let confirm = move |book: &mut Logbook| {
+                    examiner.confirm(book, &run, (&metric, &reference), &earlier).inspect(|_| book.forget())
+                };
+                (Some(id), Box::new(confirm))
+            }
+        };
+        let mut book = Logbook::open(self.journal.clone(), self.admission.clone(), state, &pursuit.job, run);
+        Some(Box::new(move || {
+            let outcome = work(&mut book);
+            book.close(outcome)
+        }))
     }
 
     fn still_applies(&self, effect: &Effect, state: &State) -> bool {
-        let Effect::CheckParent(goal, turn) = effect else { return true };
-        state.pursuit().is_some() && (state.focus, state.jobs_started) == (*goal, *turn)
+        let cohort = state.pursuit().and_then(|pursuit| pursuit.job.cohort.as_ref());
+        match *effect {
+            Effect::CheckParent(goal, turn) => {
+                state.pursuit().is_some() && (state.focus, state.jobs_started) == (goal, turn)
+            }
+            Effect::Race(id) => cohort.is_some_and(|cohort| cohort.generation.id == id),
+            Effect::Screen(run) | Effect::Confirm(run) => cohort.is_some() && state.run(run).is_some(),
+        }
     }
+}
+
+/// The portfolio has nobody to nominate, and more looks may find somebody.
+fn wants_race(job: &Job) -> bool {
+    let is_due = |cohort: &Cohort| {
+        cohort.is_assembled(job) && cohort.live().next().is_some() && !cohort.live().any(Run::is_promising)
+    };
+    matches!(job.charter.by_hand, None | Some(Handling::Run | Handling::Select(None)))
+        && job.cohort.as_ref().is_some_and(is_due)
 }
 
 fn needs_baseline(state: &State) -> bool {
@@ -121,14 +178,15 @@ struct Examiner {
     untried: Option<Gate>,
     locked: Vec<String>,
     metric: Option<Metric>,
-    /// The same for all of a goal's candidates, so that their values can be compared. Confirmation draws its own.
-    seeds: Vec<u32>,
+    salt: u64,
+    screens_text: bool,
+    /// The job has made no change yet.
+    is_first_parent: bool,
 }
 
 impl Examiner {
     fn new(workshop: Arc<Workshop>, pursuit: &Pursuit, parent: Tree, locked: Vec<String>) -> Self {
         let spec = &pursuit.goal.spec;
-        let seeds = (0..SCREENING_SEEDS).map(|index| seed(pursuit.derive("screen", index))).collect();
         let untried =
             pursuit.written_gate.as_ref().filter(|written| !written.shown_to_fail).map(|written| written.gate.clone());
         Self {
@@ -136,10 +194,22 @@ impl Examiner {
             untried,
             locked,
             metric: spec.metric.clone(),
-            seeds,
+            salt: pursuit.salt,
+            screens_text: pursuit.job.charter.portfolio.screen_text,
+            is_first_parent: pursuit.job.changes.is_empty(),
             parent,
             workshop,
         }
+    }
+
+    /// Screening seeds are the same for all of a goal's candidates, so that their values can be compared.
+    fn derive(&self, purpose: &str, index: u32) -> u64 {
+        derive(self.salt, purpose, index)
+    }
+
+    /// With no run, the parent.
+    fn tree_of(&self, run: Option<&Run>) -> Tree {
+        Tree { candidate: run.and_then(Run::candidate).map(|it| it.digest), ..self.parent.clone() }
     }
 
     fn bench(&self, tree: &Tree) -> Result<Box<dyn Bench + '_>> {

@@ -1,23 +1,42 @@
 //! A candidate's way through guards, gates and a first look at the metric.
 
-use super::{Examiner, compare};
+use super::logbook::{Halt, Logbook, missable};
+use super::{Examiner, compare, review, seed};
 use crate::model::{
-    Baseline, Event, Fault, Findings, GateResult, GateSummary, Metric, Reference, Result, Run, Screening, Status, Tree,
+    Baseline, Event, Fault, Findings, GateResult, GateSummary, Metric, Pair, Reference, Result, Run, Screening, Status,
     Variation, Verdict, mean,
 };
 use crate::ports::Bench;
 
+/// A look that is this many of the parent's own steps behind is worth a second at once. Two such looks lose.
+const FAR_BEHIND: f64 = 4.0;
+
 impl Examiner {
-    pub(super) fn screen(&self, run: &Run, tree: &Tree, baseline: &Baseline) -> Result<Vec<Event>> {
+    pub(super) fn screen(&self, book: &mut Logbook, run: &Run, baseline: &Baseline) -> Result<Vec<Event>, Halt> {
         let mut findings = Findings::default();
-        let verdict = self.examine(run, tree, baseline, &mut findings)?;
+        let verdict = self.examine(book, run, baseline, &mut findings)?;
         let closed = verdict.map(|verdict| Event::RunClosed { run: run.id, verdict });
+        book.forget();
         Ok([Event::RunScreened { run: run.id, findings }].into_iter().chain(closed).collect())
     }
 
-    fn examine(&self, run: &Run, tree: &Tree, baseline: &Baseline, findings: &mut Findings) -> Result<Option<Verdict>> {
+    fn examine(
+        &self,
+        book: &mut Logbook,
+        run: &Run,
+        baseline: &Baseline,
+        findings: &mut Findings,
+    ) -> Result<Option<Verdict>, Halt> {
         // A marked literal is the tuner's to change wherever it stands, and the tuner changes nothing else.
-        let tuned = run.attempt.as_ref().is_some_and(|attempt| attempt.point.is_some());
+        let (tuned, tree) = (run.is_tuned(), &self.tree_of(Some(run)));
+        if let Some(attempt) = run.attempt.as_ref().filter(|_| self.screens_text && !tuned) {
+            let patch = self.workshop.artifacts.text(run.candidate().map(|it| it.patch))?.unwrap_or_default();
+            findings.tainted = review::addresses_a_judge(&patch, &attempt.summary);
+        }
+        if findings.tainted {
+            let reason = "it holds text that is aimed at whoever judges it (portfolio.screen_text)";
+            return Ok(Some(Verdict::new(Status::Rejected, reason)));
+        }
         let own = self.gates.iter().filter(|(_, own)| *own).map(|(gate, _)| &gate.run);
         let verdicts: Vec<_> = own.chain(self.metric.iter().flat_map(Metric::verdicts)).cloned().collect();
         if !tuned && let Some(breach) = self.workshop.checks.guard(tree, &verdicts, &self.locked)? {
@@ -44,7 +63,7 @@ impl Examiner {
             return Ok(unmet);
         }
         match self.metric.as_ref().zip(baseline.metric.as_ref()) {
-            Some((metric, reference)) => self.first_look(metric, reference, bench.as_mut(), findings),
+            Some(measured) => self.first_look(book, run, measured, bench.as_mut(), findings),
             None => Ok(None),
         }
     }
@@ -58,38 +77,51 @@ impl Examiner {
 
     fn first_look(
         &self,
-        metric: &Metric,
-        reference: &Reference,
+        book: &mut Logbook,
+        run: &Run,
+        (metric, reference): (&Metric, &Reference),
         bench: &mut dyn Bench,
         findings: &mut Findings,
-    ) -> Result<Option<Verdict>> {
+    ) -> Result<Option<Verdict>, Halt> {
         // Under noise the parent is measured again beside the candidate: its old values may be luck, or from a quieter hour.
         let noisy = reference.variation == Variation::Noisy;
         let mut parent = noisy.then(|| self.bench(&self.parent)).transpose()?;
+        let step = reference.values.iter().map(|value| 2.0 * (value - reference.value()).abs()).fold(0.0, f64::max);
+        let is_far_behind = |pair: &Pair| metric.better().gain(pair.parent, pair.candidate) < -FAR_BEHIND * step;
         let mut pairs = Vec::new();
-        for (seed, known) in self.seeds.iter().zip(&reference.values) {
-            let value = match bench.measure(metric, *seed)? {
+        for (index, known) in (0..).zip(&reference.values) {
+            let (seed, purpose) =
+                (seed(self.derive("screen", index)), |side| format!("screen {} {index} {side}", run.id));
+            let candidate = match missable(book.read(purpose(1), || bench.measure(metric, seed)))? {
                 Ok(value) => value,
-                Err(miss) => return self.missed(metric, &miss).map(Some),
+                Err(miss) => return Ok(Some(self.missed(metric, &miss)?)),
             };
-            let afresh = parent.as_mut().map(|parent| parent.measure(metric, *seed)).transpose()?;
-            pairs.push((afresh.and_then(Result::ok).unwrap_or(*known), value));
-            if noisy && pairs.len() > 1 && pairs.iter().all(|pair| metric.better().gain(pair.0, pair.1) < 0.0) {
+            let afresh = parent.as_mut().map(|it| missable(book.read(purpose(0), || it.measure(metric, seed))));
+            pairs.push(Pair { parent: afresh.transpose()?.and_then(Result::ok).unwrap_or(*known), candidate });
+            if noisy && !pairs.iter().all(is_far_behind) {
                 break;
             }
         }
-        let (before, value) = (mean(pairs.iter().map(|pair| pair.0)), mean(pairs.iter().map(|pair| pair.1)));
-        let gain = metric.better().gain(before, value);
-        findings.screening = Some(Screening { value, gain });
-        let margin = if noisy { 0.0 } else { metric.margin(before) };
-        if gain > 0.0 && gain >= margin {
-            return Ok(None);
-        }
-        let [value, before] = [value, before].map(|it| metric.measure.show(it));
-        let why = if gain > 0.0 { "too small a gain" } else { "no gain" };
-        Ok(Some(Verdict::new(
-            Status::Rejected,
-            format!("{why}: {} {value}, against the parent's {before}", metric.name),
-        )))
+        let screening = Screening { promising: !noisy, ..Screening::of(pairs, metric.better()) };
+        let loses = match noisy {
+            true => screening.pairs.iter().all(is_far_behind),
+            false => screening.gain <= 0.0 || screening.gain < metric.margin(reference.value()),
+        };
+        findings.diagnostics = self.workshop.keep_log(&bench.diagnostics())?;
+        let verdict = loses.then(|| behind(metric, &screening, Some(findings)));
+        findings.screening = Some(screening);
+        Ok(verdict)
     }
+}
+
+pub(super) fn behind(metric: &Metric, screening: &Screening, findings: Option<&Findings>) -> Verdict {
+    let before = mean(screening.pairs.iter().map(|pair| pair.parent));
+    let why = match screening.gain {
+        ..=0.0 => "no gain",
+        gain if gain < metric.margin(before) => "too small a gain",
+        _ => "no gain that stands out from the noise",
+    };
+    let [value, before] = [screening.value, before].map(|it| metric.measure.show(it));
+    let reason = format!("{why}: {} {value}, against the parent's {before}", metric.name);
+    Verdict { status: Status::Rejected, reason, log: findings.and_then(|findings| findings.diagnostics) }
 }

@@ -3,7 +3,7 @@
 //! If the candidate is no better, it wins a pair at most as often as it loses one. A gambler who bets on it then has
 //! a fair game at best, and by Ville's inequality ever multiplies the stake by `1 / p` with a chance of at most `p`.
 
-use crate::model::{Confirmation, Metric, mean};
+use crate::model::{Confirmation, Metric, Pair, mean};
 
 /// The chance of any false acceptance in one goal, however long it runs.
 const GOAL_ERROR_BUDGET: f64 = 0.05;
@@ -18,15 +18,8 @@ pub fn error_share(nth: u32) -> f64 {
     GOAL_ERROR_BUDGET * 50.0 / ((nth + 49.0) * (nth + 50.0))
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Pair {
-    pub parent: f64,
-    pub candidate: f64,
-}
-
 #[derive(Debug, PartialEq)]
 pub enum Decision {
-    Undecided,
     Confirmed(Confirmation),
     Unproven { wins: usize, pairs: usize },
 }
@@ -44,7 +37,7 @@ impl<'a> Test<'a> {
         Self { metric, margin, error_rate, pairs: Vec::new() }
     }
 
-    pub fn add(&mut self, pair: Pair) -> Decision {
+    pub fn add(&mut self, pair: Pair) -> Option<Decision> {
         self.pairs.push(pair);
         let pairs = self.pairs.len();
         let gains: Vec<_> =
@@ -62,21 +55,16 @@ impl<'a> Test<'a> {
         let significant = wealth(wins, losses) >= target || (repeats && 4f64.powi(pairs as i32) / 2.0 >= target);
         // Many small wins must not buy a few large losses.
         if (significant || vouched) && worthwhile(mean(gains.iter().copied())) {
-            return Decision::Confirmed(self.figures(gains, (!vouched).then_some(self.error_rate)));
+            return Some(Decision::Confirmed(self.figures(gains, (!vouched).then_some(self.error_rate))));
         }
         let left = self.metric.max_pairs.saturating_sub(pairs);
-        if left == 0 || wealth(wins, losses) < HOPELESS || (!repeats && wealth(wins + left, losses) < target) {
-            return Decision::Unproven { wins, pairs };
-        }
-        Decision::Undecided
+        let futile = left == 0 || wealth(wins, losses) < HOPELESS || (!repeats && wealth(wins + left, losses) < target);
+        futile.then_some(Decision::Unproven { wins, pairs })
     }
 
     fn figures(&self, mut gains: Vec<f64>, error_rate: Option<f64>) -> Confirmation {
         gains.sort_by(f64::total_cmp);
         let pairs = gains.len();
-        // The same bet, made against each possible median, rules out those with too few pairs on one side.
-        let trimmed =
-            (0..pairs / 2).take_while(|beyond| wealth(pairs - beyond, *beyond) >= 2.0 / 0.05).last().unwrap_or(0);
         Confirmation {
             metric: self.metric.name.clone(),
             measure: self.metric.measure,
@@ -84,14 +72,24 @@ impl<'a> Test<'a> {
             parent: mean(self.pairs.iter().map(|pair| pair.parent)),
             candidate: mean(self.pairs.iter().map(|pair| pair.candidate)),
             gain: gains[(pairs - 1) / 2].midpoint(gains[pairs / 2]),
-            interval: (gains[trimmed], gains[pairs - 1 - trimmed]),
+            interval: interval(gains),
             error_rate,
+            guardrails: Vec::new(),
         }
     }
 }
 
+/// 95% for the median of `gains`. The same bet, made against each possible median, rules out those with too few pairs
+/// on one side.
+pub fn interval(mut gains: Vec<f64>) -> (f64, f64) {
+    gains.sort_by(f64::total_cmp);
+    let pairs = gains.len();
+    let trimmed = (0..pairs / 2).take_while(|beyond| wealth(pairs - beyond, *beyond) >= 2.0 / 0.05).last().unwrap_or(0);
+    (gains[trimmed], gains[pairs - 1 - trimmed])
+}
+
 /// What a stake of 1 has become.
-fn wealth(wins: usize, losses: usize) -> f64 {
+pub fn wealth(wins: usize, losses: usize) -> f64 {
     let bet = |share: f64| (wins as f64 * (2.0 * share).ln() + losses as f64 * (2.0 * (1.0 - share)).ln()).exp();
     BETS.map(bet).iter().sum::<f64>() / BETS.len() as f64
 }
@@ -114,9 +112,9 @@ mod tests {
         loop {
             let (parent, candidate) = draw();
             match test.add(Pair { parent, candidate }) {
-                Decision::Undecided => {}
-                Decision::Confirmed(confirmation) => return Some(confirmation),
-                Decision::Unproven { .. } => return None,
+                None => {}
+                Some(Decision::Confirmed(confirmation)) => return Some(confirmation),
+                Some(Decision::Unproven { .. }) => return None,
             }
         }
     }

@@ -1,14 +1,16 @@
 //! Replies for people.
 
+use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 
 use ascender_actors::model::text::{counted, excerpt, headline, printable, word};
-use ascender_actors::model::{Change, ChangeStatus, GoalStatus};
+use ascender_actors::model::{Change, ChangeStatus, GoalStatus, Status};
 use comfy_table::{Table, presets};
 
 use crate::git::ACCEPTED;
 use crate::node::reply::{
-    Accepted, Check, Cost, Demo, Diagnosis, GateOutcome, Handover, JobReport, Level, Reply, RunDetail, Verified,
+    Accepted, Check, Controlled, Cost, Demo, Diagnosis, GateOutcome, Handover, JobReport, Level, Recovered, Recovery,
+    Reply, RunDetail, Sealed, Verified,
 };
 use executors::{advice, billing, budget, executor};
 
@@ -19,8 +21,10 @@ macro_rules! say {
     ($page:expr $(, $($line:tt)+)?) => { _ = writeln!($page $(, $($line)+)?) };
 }
 
+mod bench;
 mod executors;
 mod lifecycle;
+mod portfolio;
 
 pub use lifecycle::cycle;
 
@@ -102,13 +106,62 @@ pub fn render(reply: &Reply) -> String {
             }),
         ),
         Reply::Sandboxed(_) => {}
-        Reply::Verified(Verified { events: 0, .. }) => say!(page, "Nothing has been recorded yet."),
-        Reply::Verified(Verified { events, artifacts, commits }) => {
-            let [artifacts, commits] = [counted(*artifacts, "artifact"), counted(*commits, "accepted commit")];
-            say!(page, "The ledger is intact: {}, {artifacts}, {commits}.", counted(*events, "event"));
+        Reply::Verified(found) => verified(page, found),
+        Reply::Recovered(Recovered { recovery: None }) => say!(page, "The ledger is intact, so nothing was changed."),
+        Reply::Recovered(Recovered { recovery: Some(found) }) => recovery(page, found),
+        Reply::Portfolio(status) => portfolio::status(page, status),
+        Reply::Feedback(feedback) => portfolio::feedback(page, feedback),
+        Reply::Cohort(step) => portfolio::step(page, step),
+        Reply::Generation(generation) => portfolio::explain(page, generation),
+        Reply::Ranking(generation) => portfolio::rank(page, generation),
+        Reply::Controlled(Controlled { id, queued: false, verb }) => say!(page, "{verb} {}.", joined(id.as_slice())),
+        Reply::Controlled(_) => say!(page, "Queued: the owner takes it as soon as it can."),
+        Reply::Agora(agora) => portfolio::agora(page, agora),
+        Reply::Proposal(proposal) => portfolio::proposal(page, proposal),
+        Reply::Sealed(Sealed { ledger, proposals, archives }) => {
+            verified(page, ledger);
+            say!(
+                page,
+                "The Agora matches its seals: {}, {}.",
+                counted(*proposals, "proposal"),
+                counted(*archives, "archive")
+            );
         }
+        Reply::Comparison(comparison) => bench::comparison(page, comparison),
+        Reply::Comparisons { benchmarks } => bench::list(page, benchmarks),
     }
     text
+}
+
+fn verified(page: &mut String, Verified { events, artifacts, commits }: &Verified) {
+    if *events == 0 {
+        return say!(page, "Nothing has been recorded yet.");
+    }
+    let [artifacts, commits] = [counted(*artifacts, "artifact"), counted(*commits, "accepted commit")];
+    say!(page, "The ledger is intact: {}, {artifacts}, {commits}.", counted(*events, "event"));
+}
+
+fn recovery(
+    page: &mut String,
+    Recovery { damage, events, until, events_lost, artifacts_lost, aside, branch }: &Recovery,
+) {
+    let until = until.map(|at| format!(", up to {at}")).unwrap_or_default();
+    say!(
+        page,
+        "Found: {damage}.\nKept {}{until}. The damaged files are in {}.",
+        counted(*events, "event"),
+        aside.display()
+    );
+    if *events_lost {
+        say!(page, "Later goals, runs and settings are lost: see `ascender check`. Today's caps count as spent, since");
+        say!(page, "calls may be among them; they free up in 24 hours, or `ascender budget set` raises them.");
+    } else {
+        say!(page, "No event was lost.");
+    }
+    if *artifacts_lost {
+        say!(page, "Logs or diffs that accepted changes rested on are lost. The commits are in git.");
+    }
+    branch.iter().for_each(|branch| say!(page, "Accepted commits that the ledger no longer knows of are on {branch}."));
 }
 
 fn table<const N: usize>(page: &mut String, header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
@@ -135,6 +188,15 @@ fn joined(items: &[impl Display]) -> String {
     } else {
         items.iter().map(|it| headline(&it.to_string(), 80)).collect::<Vec<_>>().join(", ")
     }
+}
+
+fn statuses(tally: &BTreeMap<Status, u32>) -> String {
+    joined(&tally.iter().map(|(status, count)| format!("{count} {status}")).collect::<Vec<_>>())
+}
+
+/// Names beside their values, less those that have none.
+fn facts<'a>(page: &mut String, rows: impl IntoIterator<Item = (&'a str, Option<String>)>) {
+    table(page, ["", ""], rows.into_iter().filter_map(|(name, value)| Some([name.into(), value?])));
 }
 
 fn evidence(change: &Change) -> String {
@@ -195,7 +257,7 @@ fn check(page: &mut String, check: &Check) {
     check.handover.iter().for_each(|it| handover(page, it, None));
 }
 
-fn job(page: &mut String, JobReport { goal, tally, changes, cost, shortfall, .. }: &JobReport) {
+fn job(page: &mut String, JobReport { goal, tally, changes, cost, shortfall, evaluations, dormant, .. }: &JobReport) {
     let standing: Vec<_> = changes.iter().filter(|change| change.status != ChangeStatus::ConcurrentChange).collect();
     let figures: Vec<_> = standing.iter().filter_map(|change| change.confirmation.as_ref()).collect();
     match (&figures[..], standing.last()) {
@@ -212,10 +274,16 @@ fn job(page: &mut String, JobReport { goal, tally, changes, cost, shortfall, .. 
         (_, Some(change)) => {
             say!(page, "\n{}: {}.", if change.proven { "Delivered" } else { "Accepted" }, change.grounds())
         }
-        _ if shortfall.is_none() && goal.status == GoalStatus::Met => {
+        _ if shortfall.is_none() && goal.spec.metric.is_none() && goal.status == GoalStatus::Met => {
             say!(page, "\nThis goal was met earlier, and its gates still pass.")
         }
         _ => {}
+    }
+    for guardrail in figures.last().iter().flat_map(|it| &it.guardrails) {
+        say!(page, "{}: {guardrail}.", if guardrail.held_out { "Held out" } else { "Guardrail" });
+    }
+    if *dormant {
+        say!(page, "Comparison has stopped paying, so {} is dormant. `ascender portfolio next` tries anyway.", goal.id);
     }
     standing.last().iter().flat_map(|change| &change.caveats).for_each(|caveat| say!(page, "{caveat}"));
     if standing.iter().any(|change| change.in_checkout) {
@@ -224,8 +292,9 @@ fn job(page: &mut String, JobReport { goal, tally, changes, cost, shortfall, .. 
     if !tally.is_empty() {
         say!(
             page,
-            "Runs: {}.",
-            joined(&tally.iter().map(|(status, count)| format!("{count} {status}")).collect::<Vec<_>>())
+            "Runs: {}{}.",
+            statuses(tally),
+            if *evaluations > 0 { format!("; {}", counted(*evaluations, "evaluation")) } else { String::new() }
         );
     }
     cost.iter().for_each(|Cost(charge)| say!(page, "Spent: {charge}."));
@@ -264,7 +333,13 @@ fn run(page: &mut String, detail: &RunDetail) {
     let rows = [
         ("run", Some(format!("{} ({})", entry.id, entry.status))),
         ("reason", entry.reason.clone()),
-        ("goal", Some(format!("{}, generation {}, candidate {}", entry.goal, entry.generation, entry.candidate))),
+        (
+            "goal",
+            Some(format!(
+                "{}, generation {} ({}), candidate {} ({})",
+                entry.goal, entry.generation, entry.cohort, entry.candidate, entry.variant
+            )),
+        ),
         ("executor", Some(entry.executor.to_string())),
         ("spent", detail.cost.map(|Cost(charge)| charge.to_string())),
         ("parent", Some(detail.parent.short().into())),
@@ -273,11 +348,9 @@ fn run(page: &mut String, detail: &RunDetail) {
     ];
     let gates = detail.gates.iter().map(|gate| ("gate", Some(format!("`{}` {gate}", headline(&gate.name, 80)))));
     let caveats = detail.caveats.iter().map(|caveat| ("caveat", Some(caveat.clone())));
-    table(
-        page,
-        ["", ""],
-        rows.into_iter().chain(gates).chain(caveats).filter_map(|(name, value)| Some([name.into(), value?])),
-    );
+    let guardrails =
+        detail.confirmation.iter().flat_map(|it| &it.guardrails).map(|it| ("guardrail", Some(it.to_string())));
+    facts(page, rows.into_iter().chain(gates).chain(guardrails).chain(caveats));
     let said = detail.executor_output.as_ref().or(detail.claim.as_ref());
     for (title, body) in [("The executor said", said), ("The failing output", detail.failing_output.as_ref())] {
         body.iter().for_each(|body| block(page, title, &excerpt(body, LOG)));

@@ -36,7 +36,7 @@ pub const CLAUDE: Cli = Cli {
     hear,
 };
 
-fn launch(Launch { executor, stage, gateway, requests, .. }: &Launch) -> (Vec<String>, Environment) {
+fn launch(Launch { executor, stage, form, gateway, requests, .. }: &Launch) -> (Vec<String>, Environment) {
     let tools = if *stage == Stage::Mutation { "Bash,Read,Edit,Write,Glob,Grep" } else { "Read,Glob,Grep" };
     let arguments = strings(["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"])
         // Safe mode alone would still let the repository's settings change the base URL.
@@ -45,7 +45,7 @@ fn launch(Launch { executor, stage, gateway, requests, .. }: &Launch) -> (Vec<St
         .chain(["--max-turns".into(), requests.to_string()])
         .chain(executor.model.iter().flat_map(|model| strings(["--model", model])))
         .chain(executor.effort.iter().flat_map(|effort| strings(["--effort", effort])))
-        .chain(stage.schema().into_iter().flat_map(|schema| ["--json-schema".into(), schema.to_string()]));
+        .chain(form.iter().flat_map(|form| ["--json-schema".into(), form.schema().to_string()]));
     let mut env = vec![
         ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1".into()),
         // Otherwise an `@path` in a goal or a log would pull that file into the prompt.

@@ -13,7 +13,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use ascender_actors::model::text::{headline, last_lines};
-use ascender_actors::model::{Code, CommandLine, Doing, Fault, Refusal, Result, Stage};
+use ascender_actors::model::{Code, CommandLine, Doing, Fault, Form, Refusal, Result, Stage};
 use parking_lot::Mutex;
 use serde_json::Value;
 use wait_timeout::ChildExt;
@@ -51,6 +51,7 @@ type Environment = Vec<(&'static str, String)>;
 struct Launch<'a> {
     executor: &'a Executor,
     stage: Stage,
+    form: Option<Form>,
     /// The gateway's address and the key's stand-in, unless it has its own login.
     gateway: Option<(String, Credential)>,
     schema_file: Option<&'a Path>,
@@ -157,7 +158,7 @@ impl Task<'_> {
         let write_schema = |schema: Value| {
             tempfile::NamedTempFile::new().and_then(|file| std::fs::write(&file, schema.to_string()).map(|()| file))
         };
-        let schema_file = self.call.stage.schema().map(write_schema).transpose().doing("write a schema")?;
+        let schema_file = self.call.form.map(Form::schema).map(write_schema).transpose().doing("write a schema")?;
         let stand_in = match account {
             Account::Key { credential: Credential::Bearer(_), .. } => Credential::Bearer(entrance.token.clone()),
             _ => Credential::Header(entrance.token.clone()),
@@ -165,6 +166,7 @@ impl Task<'_> {
         let launch = Launch {
             executor: self.executor,
             stage: self.call.stage,
+            form: self.call.form,
             gateway: loan.is_none().then(|| (entrance.url(), stand_in)),
             schema_file: schema_file.as_ref().map(|file| file.path()),
             can_nest: runner.sandbox().tier() == Tier::Namespaces,

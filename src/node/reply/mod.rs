@@ -1,20 +1,24 @@
 //! Everything that can be answered. Text and JSON are two renderings of these.
 
+mod bench;
 mod executors;
 mod lifecycle;
+mod portfolio;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use ascender_actors::model::{
-    Branch, Change, ChangeId, Code, CommitId, Condition, Confirmation, ExecutorId, Fault, GateSummary, Goal, GoalId,
-    RunId, Status, Time,
+    Branch, Change, ChangeId, Code, CohortId, CommitId, Condition, Confirmation, ExecutorId, Fault, GateSummary, Goal,
+    GoalId, RunId, Status, Time, VariantId,
 };
 use serde::Serialize;
 
 use crate::sandbox::Tier;
+pub use bench::*;
 pub use executors::*;
 pub use lifecycle::*;
+pub use portfolio::*;
 
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
@@ -69,6 +73,22 @@ pub enum Reply {
     },
     Sandboxed(Sandboxed),
     Verified(Verified),
+    Recovered(Recovered),
+    Portfolio(Box<PortfolioStatus>),
+    Feedback(Box<Feedback>),
+    Cohort(Box<CohortStep>),
+    Generation(Box<GenerationView>),
+    /// The same, best first.
+    Ranking(Box<GenerationView>),
+    /// The id of a variant, a note, a lesson or a goal that a control made or stopped.
+    Controlled(Controlled),
+    Agora(AgoraView),
+    Proposal(Box<ProposalView>),
+    Sealed(Sealed),
+    Comparison(Box<Comparison>),
+    Comparisons {
+        benchmarks: Vec<Comparison>,
+    },
 }
 
 impl Reply {
@@ -77,6 +97,8 @@ impl Reply {
         let failed = |message: &str, hint: &str| Fault::new(Code::CheckFailed, message, hint);
         match self {
             Self::Job(job) => job.shortfall.clone(),
+            Self::Cohort(step) => step.job.shortfall.clone(),
+            Self::Comparison(comparison) => comparison.shortfall.clone(),
             Self::Applied(applied) => applied.shortfall.clone(),
             Self::Demo(demo) => demo.job.shortfall.clone(),
             Self::Gates { gates } if gates.iter().any(|gate| !gate.summary.passed) => {
@@ -155,6 +177,10 @@ pub struct JobReport {
     pub changes: Vec<Change>,
     /// Of the calls that were charged.
     pub cost: Option<Cost>,
+    /// Runs of a metric.
+    pub evaluations: u32,
+    /// The value gate ended it.
+    pub dormant: bool,
     pub handover: Option<Handover>,
     #[serde(skip)]
     pub shortfall: Option<Fault>,
@@ -184,6 +210,8 @@ pub struct RunEntry {
     pub executor: ExecutorId,
     pub goal: GoalId,
     pub generation: u32,
+    pub cohort: CohortId,
+    pub variant: VariantId,
     pub candidate: u32,
     pub started: Time,
     pub ended: Option<Time>,
@@ -232,6 +260,27 @@ pub struct Verified {
     pub events: i64,
     pub artifacts: usize,
     pub commits: usize,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Recovered {
+    /// `None` if nothing was wrong.
+    pub recovery: Option<Recovery>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Recovery {
+    pub damage: String,
+    /// Those that were kept, and the time of the last.
+    pub events: i64,
+    pub until: Option<Time>,
+    /// Then the caps count as spent.
+    pub events_lost: bool,
+    pub artifacts_lost: bool,
+    /// Where the damaged files are.
+    pub aside: PathBuf,
+    /// It holds the accepted commits that the ledger no longer knows of.
+    pub branch: Option<String>,
 }
 
 #[derive(Debug, Serialize)]

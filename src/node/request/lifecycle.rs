@@ -221,7 +221,7 @@ pub enum PolicyRequest {
     Set { name: String, value: String },
 }
 
-fn cycles(text: &str) -> Result<Cycles, &'static str> {
+pub(super) fn cycles(text: &str) -> Result<Cycles, &'static str> {
     let count = if text == "infinity" { Ok(0) } else { text.parse().map_err(|_| "expected a number, or infinity") };
     count.map(|count| Cycles(Some(count).filter(|count| *count > 0)))
 }
@@ -232,7 +232,7 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
     Ok(Duration::from_secs_f64(seconds).max(Duration::from_millis(10)))
 }
 
-fn share(text: &str) -> Result<f64, &'static str> {
+pub(super) fn share(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a number from 0 to 1")
 }
 

@@ -1,7 +1,9 @@
 //! Everything that can be asked. The comments are the command line's help.
 
+mod bench;
 mod executors;
 mod lifecycle;
+mod portfolio;
 
 use std::path::PathBuf;
 
@@ -9,8 +11,10 @@ use ascender_actors::model::{ChangeId, RunId};
 use clap::{ArgGroup, Args, Subcommand, value_parser};
 use serde::de::DeserializeOwned;
 
+pub use bench::*;
 pub use executors::*;
 pub use lifecycle::*;
+pub use portfolio::*;
 
 #[derive(Debug, Subcommand)]
 pub enum Request {
@@ -51,6 +55,12 @@ pub enum Request {
     /// Accepted candidates
     #[command(subcommand)]
     Change(ChangeRequest),
+    /// Generations of competing candidates, their lessons and their Agora
+    #[command(subcommand)]
+    Portfolio(Box<PortfolioRequest>),
+    /// Compare two configurations at equal cost
+    #[command(subcommand)]
+    Bench(BenchRequest),
     /// The pass-or-fail commands
     #[command(subcommand)]
     Gate(GateRequest),
@@ -82,18 +92,23 @@ pub enum Request {
     },
     /// Check the whole ledger, and all that accepted changes rest on
     Verify,
+    /// The record of everything decided
+    #[command(subcommand)]
+    Ledger(LedgerRequest),
     /// Say what works on this machine, and the cure for what does not
     Doctor,
 }
 
 #[derive(Debug, Args)]
 pub struct Deliver {
+    /// The goal, in plain words; `-` reads it from stdin
+    pub text: String,
     #[command(flatten)]
-    pub task: Task,
+    pub means: Means,
     /// The most turns to take
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u32).range(1..))]
     pub max_turns: u32,
-    /// Candidates in each turn, each a call; the first that passes is taken
+    /// Candidates in each turn, each a call; a judge picks among those that pass, or else the first is taken
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=64))]
     pub candidates: u32,
     /// On a stall, spend more: repair a broken build, widen the turns, ask a critic, move to a stronger executor
@@ -104,11 +119,43 @@ pub struct Deliver {
     pub no_plan: bool,
 }
 
+#[derive(Debug, Args)]
+pub struct Optimize {
+    /// The goal, in plain words; `-` reads it from stdin
+    pub text: String,
+    #[command(flatten)]
+    pub contest: Contest,
+    /// Generations to run
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
+    pub generations: u32,
+}
+
+#[derive(Debug, Default, Args)]
+pub struct Contest {
+    #[command(flatten)]
+    pub yardstick: Yardstick,
+    #[command(flatten)]
+    pub means: Means,
+    /// Candidates in each generation [default: 4]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1024))]
+    pub candidates: Option<u32>,
+    #[command(flatten)]
+    pub pace: Pace,
+}
+
+#[derive(Debug, Default, Clone, Copy, Args)]
+pub struct Pace {
+    /// Candidates to work on at a time [default: one for each core, up to 4]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=128))]
+    pub jobs: Option<u32>,
+    /// The most runs of the metrics, counting those of a job that this resumes
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub evaluations: Option<u32>,
+}
+
 #[derive(Debug, Default, Args)]
 #[command(group = ArgGroup::new("way").requires("run"))]
-pub struct Optimize {
-    #[command(flatten)]
-    pub task: Task,
+pub struct Yardstick {
     /// A metric from the settings [default: the only one]
     #[arg(long, value_name = "NAME")]
     pub metric: Option<String>,
@@ -127,21 +174,10 @@ pub struct Optimize {
     /// Shorten the time that --run takes
     #[arg(long, group = "way")]
     pub time: bool,
-    /// Candidates in each generation
-    #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u32).range(1..=1024))]
-    pub candidates: u32,
-    /// Generations to run
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
-    pub generations: u32,
-    /// Candidates to work on at a time [default: one for each core, up to 4]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=128))]
-    pub jobs: Option<u32>,
 }
 
 #[derive(Debug, Default, Args)]
-pub struct Task {
-    /// The goal, in plain words; `-` reads it from stdin
-    pub text: String,
+pub struct Means {
     /// A command that must pass for the goal to be met, or the name of a gate in the settings
     #[arg(long = "gate", value_name = "CMD")]
     pub gates: Vec<String>,
@@ -189,6 +225,12 @@ pub enum ChangeRequest {
     },
     /// Drop a change that is not merged, and take it out of your checkout if it is there
     Revert { id: ChangeId },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum LedgerRequest {
+    /// Set a damaged ledger aside, keep its valid part, and treat the caps as spent
+    Recover,
 }
 
 #[derive(Debug, Subcommand)]

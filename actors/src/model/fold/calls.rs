@@ -1,7 +1,7 @@
 //! The books of calls, and of the executors that take them.
 
 use super::Fold;
-use crate::model::{Charge, Code, Errand, ExecutorId, Phase, Recorded, Standing};
+use crate::model::{Charge, Code, Errand, ExecutorId, Job, Phase, Purpose, Recorded, Standing};
 
 impl Fold<'_> {
     pub(super) fn standing(&mut self, executor: ExecutorId) -> &mut Standing {
@@ -21,6 +21,9 @@ impl Fold<'_> {
                 standing.pause.take_if(|pause| pause.fault.code == Code::BudgetSpent);
             }
         }
+        if setting.path.first().is_some_and(|table| table == "executor" || table == "portfolio") {
+            self.wake_searches(None);
+        }
         setting.add_to(&mut self.state.recorded);
     }
 
@@ -29,6 +32,7 @@ impl Fold<'_> {
             self.state.spend.reserve(errand, executor.clone(), self.at);
         }
         self.state.last_call += 1;
+        self.job_of(errand).into_iter().for_each(|job| job.calls += 1);
         self.standing(executor.clone()).last_call = self.state.last_call;
         match errand {
             Errand::Run(run) => self.update(run, |run| (run.phase, run.executor) = (Phase::Calling, executor))?,
@@ -45,15 +49,24 @@ impl Fold<'_> {
             standing.refusals = 0;
             standing.typical.add(&call, at);
         }
-        let Errand::Run(run) = errand else { return Some(()) };
         let add = |total: &mut Option<Charge>| *total = Some(total.unwrap_or_default() + call.charge);
-        add(&mut self.job()?.charge);
+        add(&mut self.job_of(errand)?.charge);
+        let Errand::Run(run) = errand else { return Some(()) };
         self.update(run, |run| add(&mut run.charge))
+    }
+
+    /// The job that pays for it.
+    fn job_of(&mut self, errand: Errand) -> Option<&mut Job> {
+        let purpose =
+            if let Errand::Question(id) = errand { Some(self.state.questions.get(&id)?.purpose) } else { None };
+        if matches!(purpose, Some(Purpose::Person | Purpose::Discovery)) { None } else { self.job() }
     }
 
     pub(super) fn refuse(&mut self, errand: Errand, worked: bool) -> Option<()> {
         if worked {
             self.settle(errand, false);
+        } else if let Some(job) = self.job_of(errand) {
+            job.calls = job.calls.saturating_sub(1);
         }
         self.state.spend.refund(errand);
         match errand {

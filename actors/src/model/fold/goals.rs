@@ -27,6 +27,9 @@ impl Fold<'_> {
 
     pub(super) fn mark_goal(&mut self, id: GoalId, status: GoalStatus) -> Option<()> {
         self.revise_goal(id, |goal| goal.status = status)?;
+        if status == GoalStatus::Open {
+            self.wake_searches(Some(id));
+        }
         if status == GoalStatus::Deleted && self.state.focus != Some(id) {
             self.state.pursuits.remove(&id);
         }
@@ -48,6 +51,7 @@ impl Fold<'_> {
         if context.goal.is_none() && self.state.contexts.iter().all(|known| known.text != context.text) {
             self.trigger(Trigger::NewContext);
         }
+        self.wake_searches(context.goal);
         self.state.last_context = context.id;
         push_bounded(&mut self.state.contexts, context, CONTEXTS_KEPT);
     }
@@ -59,6 +63,9 @@ impl Fold<'_> {
                 .served
                 .extend(std::mem::take(&mut discovery.pending).into_iter().map(|trigger| (trigger, self.at)));
             (discovery.last, discovery.count, self.state.rest) = (Some(self.at), discovery.count + 1, None);
+        }
+        if let (Purpose::Approaches(_), Some(job)) = (question.purpose, self.job()) {
+            job.planning.calls += 1;
         }
         self.state.last_question = self.state.last_question.next();
         self.state.questions.insert(self.state.last_question, question);

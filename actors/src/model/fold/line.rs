@@ -2,7 +2,8 @@
 
 use super::{Fold, Row};
 use crate::model::{
-    Change, ChangeId, ChangeStatus, Climb, Fate, GoalStatus, Health, Line, Mark, Replay, Status, Trigger, Verdict,
+    Change, ChangeId, ChangeStatus, Climb, Fate, GoalStatus, Health, Line, Mark, Replay, Round, Status, Trigger,
+    Verdict,
 };
 
 impl Fold<'_> {
@@ -15,6 +16,7 @@ impl Fold<'_> {
             self.mark_goal(change.goal, GoalStatus::Met)?;
         }
         (self.rows)(Row::Change(&change));
+        self.select(&change);
         let pursuit = self.pursuit()?;
         pursuit.setbacks.clear();
         pursuit.job.judged.clear();
@@ -23,6 +25,21 @@ impl Fold<'_> {
         let line = self.line()?;
         line.tip = change.commit.clone();
         line.changes.push(change);
+        Some(())
+    }
+
+    fn select(&mut self, change: &Change) -> Option<()> {
+        let (cohort, run) = (self.state.cohort()?, self.state.run(change.run)?.clone());
+        let start = cohort.variant(run.number)?.start;
+        let combined = cohort.generation.tactic.kind == Round::Combining;
+        self.revise_generation(|generation| generation.selected = Some(run.variant));
+        self.state.agora.electorates.entry(run.cohort).and_modify(|it| it.selected = Some(run.variant));
+        self.move_searches(&run.parent, &change.commit, |goal| goal == change.goal);
+        let (gain, search) = (change.confirmation.as_ref()?.gain, &mut self.pursuit()?.search);
+        let source = search.archive.iter().find(|elite| combined && Some(elite.candidate.digest) == start);
+        search.yields.entry(source.map_or(run.executor, |elite| elite.executor.clone())).or_default().gain += gain;
+        // The next executors are children of the winner that was made, whatever was then added to it.
+        search.leader = if combined { search.leader } else { Some(run.variant) };
         Some(())
     }
 
@@ -86,6 +103,9 @@ impl Fold<'_> {
             self.befall(change, fate, !same_tree);
         }
         let old = self.state.lines.remove(&branch);
+        if let Some(old) = &old {
+            self.move_searches(&old.tip, &tip, |_| same_tree);
+        }
         // Merging what Ascender made is no news.
         if !same_tree && old.as_ref().is_some_and(|line| line.footing.head != footing.head) {
             self.trigger(Trigger::Commit);
@@ -118,6 +138,9 @@ impl Fold<'_> {
             changes.insert(index, change.clone());
         }
         (self.rows)(Row::Change(&change));
+        if matches!(change.status, ChangeStatus::ConcurrentChange | ChangeStatus::Reverted) {
+            self.goal(change.goal)?.search.leader = None;
+        }
         // What the user's edit displaced is assessed again. What they took back is not done again.
         match (change.status, self.goal(change.goal)?.goal.status) {
             (ChangeStatus::ConcurrentChange, GoalStatus::Met) => self.mark_goal(change.goal, GoalStatus::Open)?,

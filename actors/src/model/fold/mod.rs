@@ -1,17 +1,22 @@
 //! How each event changes the state. Nothing here decides; it only keeps the books.
 
+mod agora;
 mod calls;
+mod cohorts;
 mod goals;
 mod jobs;
 mod line;
+mod search;
 
 use std::collections::VecDeque;
 
 use super::{
-    Change, Context, Errand, Event, Fate, Goal, GoalId, Job, Line, Phase, Purpose, Pursuit, Rest, Run, RunId, State,
-    Time, Trigger, WrittenGate,
+    Benchmark, Change, Cohort, Context, Errand, Event, Fate, Generation, Goal, GoalId, Job, Lesson, Line, Note, Phase,
+    Purpose, Pursuit, Record, Rest, Run, RunId, State, Time, Trigger, WrittenGate,
 };
 
+/// What the readings of a parent are filed under.
+pub const REFERENCE: &str = "reference";
 /// Long enough for the slowest command to come back for its answer.
 const RECEIPTS_KEPT: usize = 256;
 
@@ -22,6 +27,11 @@ pub enum Row<'a> {
     Run(&'a Run),
     Change(&'a Change),
     Context(&'a Context),
+    Generation(&'a Generation),
+    Lesson(&'a Lesson),
+    Note(&'a Note),
+    Agora(&'a Record),
+    Benchmark(&'a Benchmark),
 }
 
 impl State {
@@ -52,6 +62,10 @@ impl Fold<'_> {
                 self.take_over();
                 self.state.blocked = Some(failure);
             }
+            Event::LedgerRecovered { presumed, .. } => {
+                presumed.into_iter().for_each(|(at, calls, charge)| self.state.spend.presume(at, calls, charge));
+                self.forget_unfinished_work();
+            }
             Event::Rested { condition, why } => self.state.rest = Some(Rest { condition, why, at }),
 
             Event::InputTaken { id, input } => {
@@ -65,7 +79,11 @@ impl Fold<'_> {
                 self.state.stirred += 1;
                 push_bounded(&mut self.state.receipts, (id, receipt), RECEIPTS_KEPT);
             }
-            Event::SettingsAccepted { text } => self.state.settings = Some(text),
+            Event::SettingsAccepted { text } if self.state.settings.as_ref() == Some(&text) => {}
+            Event::SettingsAccepted { text } => {
+                self.state.settings = Some(text);
+                self.wake_searches(None);
+            }
             Event::SettingRecorded { setting } => self.record(setting),
             Event::BaseChosen { branch } => self.state.base = Some(branch),
             Event::ContextAdded { id, text, source, goal } => {
@@ -94,16 +112,51 @@ impl Fold<'_> {
             Event::SurveyStarted { branch, charter } => self.start_survey(branch, charter)?,
             Event::JobHeld { fault } => self.job()?.held = Some(fault),
             Event::JobEnded { ending } => self.end_job(ending)?,
-            Event::GenerationOpened { parent, tactic, .. } => self.open_generation(parent, tactic)?,
+            Event::BenchRegistered { bench, protocol, salt } => self.register(bench, *protocol, salt),
+            Event::TrialScored { bench, score } => self.score_trial(bench, score)?,
+
+            Event::GenerationPlanned { hypotheses } => self.job()?.planning.hypotheses = hypotheses,
+            Event::GenerationOpened { parent, tactic } => self.open_generation(parent, tactic)?,
+            Event::VariantSpawned { goal, variant } => self.admit(goal, vec![variant])?,
+            Event::VariantStopped { goal, variant } => self.stop_variants(goal, Some(variant))?,
+            Event::PortfolioStopped { goal } => {
+                self.revise_goal(goal, |goal| goal.terms.standing = false)?;
+                self.stop_portfolio(goal)?;
+            }
+            Event::NoteAdded { note } => {
+                self.state.last_note = note.id;
+                (self.rows)(Row::Note(&note));
+            }
+            Event::LessonApproved { lesson } => self.approve(*lesson),
+            Event::LessonWithdrawn { lesson } => {
+                (self.rows)(Row::Lesson(&Lesson { withdrawn: true, ..self.state.lessons.remove(&lesson)? }));
+            }
+            Event::CohortRanked { ranking } => self.revise_generation(|it| it.ranking = Some(ranking))?,
+            Event::ArchiveRevised { tip, archive } => {
+                let search = &mut self.pursuit()?.search;
+                search.archive = if search.tip == Some(tip) { archive } else { Vec::new() };
+            }
             Event::TurnsCriticised { critique } => self.job()?.climb.critique = Some(critique),
             Event::GenerationClosed { counted } => self.close_generation(counted)?,
+
+            Event::AgoraRecorded { proposal, entry } => self.record_in_agora(proposal, entry),
+            Event::AgoraArchived { archive } => self.archive(archive),
+            Event::PetitionHeard { .. } => _ = self.cohort()?.petitions.pop_front(),
+            Event::VariantPolled { variant, votes } => {
+                let cohort = self.cohort()?;
+                cohort.polled.insert(variant);
+                cohort.petitions.extend(votes.into_iter().map(|vote| (variant, vote)));
+            }
+            Event::AgoraAdjourned => self.cohort()?.in_session = false,
 
             Event::RunOpened { run, number } => self.open_run(run, number)?,
             Event::CallReserved { errand, executor, charged } => self.reserve(errand, executor, charged)?,
             Event::CallMetered { errand, charge } => self.state.spend.meter(errand, charge, at),
             Event::CallEnded { run, attempt } => {
                 self.settle(Errand::Run(run), !attempt.cut_short);
+                let (variant, petitions) = (self.state.run(run)?.variant, attempt.petitions.clone());
                 self.update(run, |run| (run.phase, run.attempt) = (Phase::Frozen, Some(attempt)))?;
+                self.cohort()?.petitions.extend(petitions.into_iter().map(|petition| (variant, petition)));
             }
             Event::CallRefused { errand, worked } => self.refuse(errand, worked)?,
             Event::QuestionAsked { question } => self.ask(*question),
@@ -128,6 +181,13 @@ impl Fold<'_> {
             }
 
             Event::ParentChecked { baseline } => self.check_parent(baseline)?,
+            Event::Measured { turn, .. } if turn != self.state.jobs_started => {}
+            Event::Measured { evaluations, readings, .. } => {
+                let job = self.job()?;
+                job.evaluations.count += evaluations.count;
+                job.evaluations.seconds += evaluations.seconds;
+                job.readings.extend(readings);
+            }
             Event::RunScreened { run, findings } => {
                 self.update(run, |run| (run.phase, run.findings) = (Phase::Screened, Some(findings)))?;
             }
@@ -136,7 +196,14 @@ impl Fold<'_> {
                 let phase = if self.pursuit()?.goal.spec.metric.is_some() { Phase::Nominated } else { Phase::Proven };
                 self.update(run, |run| run.phase = phase)?;
             }
-            Event::ConfirmationStarted { .. } => self.pursuit()?.confirmations += 1,
+            Event::ConfirmationStarted { run } => {
+                self.pursuit()?.confirmations += 1;
+                let nth = self.pursuit()?.confirmations;
+                self.update(run, |run| run.nomination = Some(nth))?;
+            }
+            Event::GuardrailBroken { run } => {
+                self.update(run, |run| run.findings.iter_mut().for_each(|findings| findings.screening = None))?;
+            }
             Event::RunConfirmed { run, confirmation } => {
                 self.update(run, |run| (run.phase, run.confirmation) = (Phase::Proven, Some(confirmation)))?;
             }
@@ -166,6 +233,10 @@ impl Fold<'_> {
 
     fn job(&mut self) -> Option<&mut Job> {
         Some(&mut self.pursuit()?.job)
+    }
+
+    fn cohort(&mut self) -> Option<&mut Cohort> {
+        self.job()?.cohort.as_mut()
     }
 
     fn line(&mut self) -> Option<&mut Line> {
