@@ -78,6 +78,7 @@ fn a_rotated_token_reaches_the_login_after_a_kill() {
 #[test]
 fn runs_side_by_side_never_spend_one_refresh_token_twice() {
     let product = with_codex("sleep 0.2; sed -i s/refresh-/refresh-x/ \"$CODEX_HOME/auth.json\"", DONE);
+    product.ok(&["configuration", "set", "portfolio.planner_calls", "0"]);
     product.refuses(&[
         "optimize",
         "x",

@@ -2,10 +2,6 @@
 
 use crate::support::*;
 
-const READ: &str = "head -n 1 value.txt";
-/// Every candidate is a different tree, and none is better.
-const IDLE: &str = "printf '100\\n%s\\n' $ASCENDER_RUN_ID > value.txt";
-
 /// Prints an awk expression of `m`, the number in value.txt, and `u`, uniform between 0 and 1.
 fn noisy(expression: &str) -> String {
     format!("od -An -N4 -tu4 /dev/urandom | awk -v m=$({READ}) '{{ u = ($1 + 0.5) / 4294967296; print {expression} }}'")

@@ -5,7 +5,10 @@
 mod support;
 
 mod agents;
+mod agora;
 mod bad_input;
+mod bench;
+mod by_hand;
 mod changes;
 mod commands;
 mod crashes;
@@ -15,13 +18,17 @@ mod false_progress;
 mod following;
 mod freezing;
 mod gateway;
+mod generations;
 mod hard_goals;
 mod lifecycle;
 mod logins;
 mod measuring;
 mod money;
+mod racing;
+mod recovery;
 mod routing;
 mod sandbox;
+mod searching;
 mod steering;
 mod tool_loop;
 mod toolchains;

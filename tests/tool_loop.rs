@@ -4,23 +4,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// One step of a scripted agent: a tool and its input, or its last words.
-fn step(anthropic: bool, number: usize, step: Result<(&str, Value), &str>) -> Answer {
-    let id = format!("call-{number}");
-    let reply = match (anthropic, step) {
-        (true, step) => json!({
-            "content": [step.map_or_else(|text| json!({ "type": "text", "text": text }), |(name, input)| json!({ "type": "tool_use", "id": id, "name": name, "input": input }))],
-            "usage": { "input_tokens": 100, "cache_read_input_tokens": 800, "cache_creation_input_tokens": 100, "output_tokens": 100 },
-        }),
-        (false, Err(text)) => return Answer::Text(text.into()),
-        (false, Ok((name, input))) => json!({
-            "choices": [{ "message": { "tool_calls": [{ "id": id, "function": { "name": name, "arguments": input.to_string() } }] } }],
-            "usage": { "prompt_tokens": 1000, "completion_tokens": 100 },
-        }),
-    };
-    Answer::Raw(200, "", reply.to_string())
-}
-
 fn agent_on(model: &Model, anthropic: bool, more: &str) -> Product {
     let settings = model.settings("model").replace("'openai'", if anthropic { "'anthropic'" } else { "'openai'" });
     Product::new(
@@ -52,7 +35,7 @@ fn a_model_lists_searches_reads_edits_and_runs_in_the_sandbox() {
                 edit(),
                 ("run", json!({ "command": ". ./calc.sh; add 20 3; echo key=$TEST_KEY; false" })),
             ];
-            step(anthropic, number, steps.get(number - 1).cloned().ok_or("It adds now."))
+            tool_step(anthropic, number, steps.get(number - 1).cloned().ok_or("It adds now."))
         });
         let product = agent_on(&model, anthropic, "");
         product.sh("echo decoy > ~/secret");
@@ -84,7 +67,7 @@ fn a_model_lists_searches_reads_edits_and_runs_in_the_sandbox() {
 #[test]
 fn anthropic_serves_edit_mode_too() {
     let model = Model::start(|number, _| {
-        step(true, number, Err("calc.sh\n<<<<<<< SEARCH\n$1 - $2\n=======\n$1 + $2\n>>>>>>> REPLACE\n"))
+        tool_step(true, number, Err("calc.sh\n<<<<<<< SEARCH\n$1 - $2\n=======\n$1 + $2\n>>>>>>> REPLACE\n"))
     });
     Product::new(CALC, &model.settings("model").replace("'openai'", "'anthropic'")).ok(DELIVER);
 }
@@ -92,7 +75,7 @@ fn anthropic_serves_edit_mode_too() {
 #[test]
 fn a_read_only_stage_has_no_tool_that_writes() {
     let model = Model::start(|number, _| {
-        step(
+        tool_step(
             false,
             number,
             if number == 1 { Ok(edit()) } else { Err(r#"{"verdict":"fail","summary":"It subtracts."}"#) },
@@ -115,7 +98,7 @@ fn a_model_that_goes_nowhere_is_stopped() {
         (wander, "exploration = 9", 9, "made 9 tool calls and changed no file"),
         (wander, "requests = 4", 4, "made 4 requests"),
     ] {
-        let model = Model::start(move |number, _| step(false, number, Ok(script(number))));
+        let model = Model::start(move |number, _| tool_step(false, number, Ok(script(number))));
         let product = agent_on(&model, false, &format!("[gateway]\n{limits}\n"));
         assert_has(product.refuses(&["deliver", "x", "--no-plan", "--max-turns", "1"]), why);
         assert_eq!(model.requests().len(), requests);
@@ -125,8 +108,8 @@ fn a_model_that_goes_nowhere_is_stopped() {
 #[test]
 fn one_that_has_written_may_go_on_exploring() {
     let model = Model::start(|number, _| match number {
-        1 => step(false, number, Ok(("run", json!({ "command": FIX })))),
-        2..8 => step(false, number, Ok(("read", json!({ "path": "calc.sh", "line": number })))),
+        1 => tool_step(false, number, Ok(("run", json!({ "command": FIX })))),
+        2..8 => tool_step(false, number, Ok(("read", json!({ "path": "calc.sh", "line": number })))),
         _ => Answer::Text("Done.".into()),
     });
     agent_on(&model, false, "[gateway]\nexploration = 3\n").ok(DELIVER);
@@ -137,7 +120,7 @@ fn one_that_has_written_may_go_on_exploring() {
 fn a_cap_stops_a_run_part_way_and_its_edit_counts_only_if_it_can_be_proven() {
     let busy = || {
         Model::start(|number, _| {
-            step(
+            tool_step(
                 false,
                 number,
                 Ok(if number == 1 { edit() } else { ("read", json!({ "path": "calc.sh", "line": number })) }),
@@ -154,7 +137,7 @@ fn a_cap_stops_a_run_part_way_and_its_edit_counts_only_if_it_can_be_proven() {
 #[test]
 fn a_hiccup_part_way_is_waited_out_without_starting_again() {
     let model = Model::start(|number, _| match number {
-        1 => step(false, number, Ok(edit())),
+        1 => tool_step(false, number, Ok(edit())),
         2 => Answer::Raw(529, "", String::new()),
         _ => Answer::Text("Done.".into()),
     });

@@ -75,7 +75,7 @@ fn start_up_reads_only_the_events_after_the_checkpoint() {
 #[test]
 fn an_older_format_is_migrated_and_a_newer_one_is_refused() {
     const SECOND: Format =
-        Format { schema: "CREATE TABLE notes (body TEXT)", upgrade_event: |event| event["branch"] = "trunk".into() };
+        Format { schema: "CREATE TABLE extras (body TEXT)", upgrade_event: |event| event["branch"] = "trunk".into() };
     let folder = ledger_of(3);
     let newer =
         Ledger::connect(folder.path(), Keys::load(folder.path()).unwrap().unwrap(), &[format::FIRST, SECOND]).unwrap();

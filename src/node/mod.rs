@@ -96,7 +96,9 @@ pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> 
         Request::Optimize(request) => node()?.optimize(request).map(|it| Reply::Job(it.into())),
         Request::Portfolio(request) => node()?.portfolio(*request, directory),
         Request::Bench(request) => match request {
-            BenchRequest::Paired(request) => node()?.compare(*request, directory).map(|it| Reply::Comparison(it.into())),
+            BenchRequest::Paired(request) => {
+                node()?.compare(*request, directory).map(|it| Reply::Comparison(it.into()))
+            }
             BenchRequest::List(page) => Ok(Reply::Comparisons { benchmarks: node()?.comparisons(page)? }),
             BenchRequest::Show { id } => node()?.comparison(id).map(|it| Reply::Comparison(it.into())),
         },

@@ -5,7 +5,7 @@ mod streams;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-pub use model::{Answer, Model};
+pub use model::{Answer, Model, tool_step};
 pub use product::{KEY, Output, Product};
 use serde_json::json;
 pub use streams::{REPLY_TOKENS, Step};
@@ -53,6 +53,27 @@ pub fn calc(script: &str) -> Product {
 pub fn measured(script: &str, run: &str) -> Product {
     let metric = format!("[[metric]]\nname = 'value'\ndirection = 'max'\nrun = {}\n", json!(run));
     Product::new(&[("value.txt", "100\n")], &format!("gate = []\n{NO_CAPS}{}{metric}", agent(script)))
+}
+
+pub const READ: &str = "head -n 1 value.txt";
+/// Every candidate is a different tree, and none is better.
+pub const IDLE: &str = "printf '100\\n%s\\n' $ASCENDER_RUN_ID > value.txt";
+/// Every candidate gains, and the last of a cohort gains most.
+pub const CLIMB: &str = "echo $(($(head -n 1 value.txt) + 10 + ASCENDER_CANDIDATE)) > value.txt";
+
+/// The product of `measured`, with more settings. Its executors and its metric are among them.
+pub fn contest(settings: &str) -> Product {
+    Product::new(&[("value.txt", "100\n")], &format!("gate = []\n{NO_CAPS}{settings}"))
+}
+
+/// Settings for a metric to raise. `more` are further keys.
+pub fn metric(name: &str, run: &str, more: &str) -> String {
+    format!("[[metric]]\nname = '{name}'\ndirection = 'max'\nrun = {}\n{more}\n", json!(run))
+}
+
+/// Settings for an executor that shows its prompt in `run show`, and then runs `script`.
+pub fn echoing(script: &str) -> String {
+    agent(&format!("cat >&2; {script}"))
 }
 
 pub fn optimize<'a>(candidates: &'a str, generations: &'a str) -> [&'a str; 8] {

@@ -72,7 +72,14 @@ impl Request {
 
     /// Told by the shape of the answer that it asks for.
     pub fn stage(&self) -> &'static str {
-        let stages = [("\"hypotheses\"", "discovery"), ("\"steps\"", "planning"), ("\"verdict\"", "evaluation")];
+        let stages = [
+            ("\"hypotheses\"", "discovery"),
+            ("\"steps\"", "planning"),
+            ("\"approaches\"", "approaches"),
+            ("\"verdict\"", "evaluation"),
+            ("\"ranking\"", "ranking"),
+            ("\"votes\"", "ballot"),
+        ];
         stages.into_iter().find(|(field, _)| self.prompt().contains(field)).map_or("mutation", |(_, stage)| stage)
     }
 }
@@ -89,6 +96,23 @@ impl Answer {
     pub fn edit(path: &str, old: &str, new: &str) -> Self {
         Self::Text(format!("Here is the fix.\n\n{path}\n<<<<<<< SEARCH\n{old}\n=======\n{new}\n>>>>>>> REPLACE\n"))
     }
+}
+
+/// One step of a scripted agent: a tool and its input, or its last words.
+pub fn tool_step(anthropic: bool, number: usize, step: Result<(&str, Value), &str>) -> Answer {
+    let id = format!("call-{number}");
+    let reply = match (anthropic, step) {
+        (true, step) => json!({
+            "content": [step.map_or_else(|text| json!({ "type": "text", "text": text }), |(name, input)| json!({ "type": "tool_use", "id": id, "name": name, "input": input }))],
+            "usage": { "input_tokens": 100, "cache_read_input_tokens": 800, "cache_creation_input_tokens": 100, "output_tokens": 100 },
+        }),
+        (false, Err(text)) => return Answer::Text(text.into()),
+        (false, Ok((name, input))) => json!({
+            "choices": [{ "message": { "tool_calls": [{ "id": id, "function": { "name": name, "arguments": input.to_string() } }] } }],
+            "usage": { "prompt_tokens": 1000, "completion_tokens": 100 },
+        }),
+    };
+    Answer::Raw(200, "", reply.to_string())
 }
 
 fn read(stream: &TcpStream) -> Option<Request> {

@@ -200,6 +200,21 @@ impl Product {
         self.git(&["show", &format!("{ACCEPTED}:{path}")])
     }
 
+    /// Of a run whose executor is `echoing`.
+    #[track_caller]
+    pub fn prompt(&self, run: &str) -> String {
+        self.json(&["run", "show", run])["executor_output"].as_str().unwrap().into()
+    }
+
+    #[track_caller]
+    pub fn portfolio(&self, args: &[&str]) -> Value {
+        self.json(&[&["portfolio"], args].concat())
+    }
+
+    pub fn ledger(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.state().join("ledger.db")).unwrap()
+    }
+
     pub fn start(&self, args: &[&str]) -> Running {
         Running(self.ascender(args).process_group(0).stdout(Stdio::null()).spawn().unwrap())
     }
@@ -231,8 +246,7 @@ impl Product {
     }
 
     pub fn events(&self) -> u32 {
-        let ledger = rusqlite::Connection::open(self.state().join("ledger.db")).unwrap();
-        ledger.query_row("SELECT count(*) FROM events", [], |row| row.get(0)).unwrap()
+        self.ledger().query_row("SELECT count(*) FROM events", [], |row| row.get(0)).unwrap()
     }
 }
 

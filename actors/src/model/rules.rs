@@ -36,7 +36,7 @@ impl Rules {
 
     /// The metrics that a gain in `primary` must not harm.
     pub fn guardrails_for(&self, primary: &Metric) -> impl Iterator<Item = &Metric> {
-        self.metrics.iter().filter(move |other| *other != primary && (other.guardrail || other.held_out))
+        self.metrics.iter().filter(move |other| other.name != primary.name && (other.guardrail || other.held_out))
     }
 }
 

@@ -53,6 +53,8 @@ pub struct Elite {
 pub struct Tried {
     pub what: String,
     pub outcome: String,
+    /// A gain has been accepted since.
+    pub stale: bool,
 }
 
 /// An executor's record on one goal, in which recent generations count most.
@@ -70,10 +72,13 @@ impl Search {
 
     /// A section of a prompt.
     pub fn history(&self) -> String {
-        let lines = self.tried.iter().map(|Tried { what, outcome }| format!("    {what} => {outcome}\n"));
-        let heading =
-            (!self.tried.is_empty()).then(|| "\n# What has been tried, oldest first. Do not repeat it\n\n".into());
-        heading.into_iter().chain(lines).collect()
+        let section = |(stale, title): (bool, &str)| {
+            let tried = self.tried.iter().filter(|tried| tried.stale == stale);
+            let lines: String = tried.map(|Tried { what, outcome, .. }| format!("    {what} => {outcome}\n")).collect();
+            if lines.is_empty() { lines } else { format!("\n# {title}\n\n{lines}") }
+        };
+        let earlier = "Tried on earlier code, oldest first. What came close may do better now";
+        [(true, earlier), (false, "Tried on the best so far. Do not repeat it")].map(section).concat()
     }
 
     /// The value gate: comparison has stopped paying. A near miss earns one more generation.

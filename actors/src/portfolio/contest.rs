@@ -10,7 +10,7 @@ use crate::model::{
 use crate::verifier::starved;
 
 /// Generations without a gain after which some variants start from the archive, and some leave the beaten track.
-const BRANCH_AFTER: u32 = 1;
+const BRANCH_AFTER: [u32; 2] = [4, 1];
 const PIVOT_AFTER: u32 = 2;
 const MOST_DECISIONS: usize = 4;
 
@@ -100,7 +100,7 @@ fn places(search: &Search, size: u32) -> Vec<Variant> {
     let first = if size == 1 { search.stalled.saturating_sub(1) } else { 0 };
     let place = |index: u32| match index % 4 {
         1 if search.stalled >= PIVOT_AFTER => leading(Approach::Pivot),
-        3 if search.stalled >= BRANCH_AFTER => {
+        place @ (2 | 3) if search.stalled >= BRANCH_AFTER[place as usize - 2] => {
             parents.next().map_or(leading(Approach::Refine), |it| from(it, Approach::Branch))
         }
         _ => leading(Approach::Refine),

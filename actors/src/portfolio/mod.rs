@@ -61,7 +61,9 @@ impl Core for PortfolioCore {
             return Step::record([Event::RunClosed { run: run.id, verdict: Verdict::stopped() }]);
         }
         if cohort.is_over(job) {
-            return if cohort.awaits_the_agora() { Step::idle() } else { Step::start(Close) };
+            // A sweep would take the results of a parent that is still being checked.
+            let is_checking = cohort.winner().is_none() && state.baseline().is_none();
+            return if cohort.awaits_the_agora() || is_checking { Step::idle() } else { Step::start(Close) };
         }
         Step::record(state.active().into_iter().flat_map(|active| selection::next(&counsel, active)))
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use ascender_actors::model::text::{counted, headline};
 use ascender_actors::model::{
-    BenchId, Benchmark, Branch, Charter, Code, Effort, Ending, Fault, Gate, GoalStatus, Input, Metric, Protocol,
+    BenchId, Benchmark, Branch, Charter, Code, Effort, Ending, Fault, Gate, GoalStatus, Input, Job, Metric, Protocol,
     Pursuit, Result, Score, State, Tree, derive, mean,
 };
 use ascender_actors::ports::{Checks, Clock};
@@ -73,7 +73,7 @@ impl Node {
         let charter = Charter { effort, rules, portfolio, request, ..Charter::default() };
 
         // One that ended just before a crash is scored, and not given its budget again.
-        let is_over = |it: &Pursuit| it.job.ending.as_ref().is_some_and(|ending| postpones(ending).is_none());
+        let is_over = |it: &Pursuit| it.job.ending.is_some() && postponement(&it.job).is_none();
         let state = match before.goal_for(&spec, &branch).is_some_and(is_over) {
             true => before.clone(),
             false => {
@@ -85,7 +85,7 @@ impl Node {
         };
         let Pursuit { goal, job, worked, .. } =
             state.goal_for(&spec, &branch).ok_or_else(|| Fault::internal("a trial never started"))?;
-        job.ending.as_ref().and_then(postpones).map_or(Ok(()), Err)?;
+        postponement(job).map_or(Ok(()), Err)?;
         let mut failure = match &job.ending {
             Some(Ending::Held(fault)) if fault.code != Code::AllowanceSpent => Some(headline(&fault.message, 400)),
             _ => job.stopped.then(|| "the owner stopped it".into()),
@@ -133,11 +133,9 @@ fn selection(protocol: &Protocol, arm: usize, task: usize) -> Selection {
 }
 
 /// What is no fault of the arm's: the caps, the policy, or a task that cannot be judged. The trial waits.
-fn postpones(ending: &Ending) -> Option<Fault> {
-    let Ending::Held(fault) = ending else { return None };
-    let is_the_arms =
-        matches!(fault.code, Code::AllowanceSpent | Code::ExecutorRefused | Code::NoExecutor | Code::CalledOff);
-    (!is_the_arms).then(|| fault.clone())
+fn postponement(job: &Job) -> Option<Fault> {
+    let Some(Ending::Held(fault)) = &job.ending else { return None };
+    (job.baseline.is_none() || matches!(fault.code, Code::BudgetSpent | Code::Reserved)).then(|| fault.clone())
 }
 
 /// Of the tip over the start, on seeds that the search never saw, and as a fraction of the start unless that is 0.

@@ -170,6 +170,8 @@ impl Fold<'_> {
         self.revise_generation(|generation| (generation.closed, generation.runs) = (closed, runs))?;
         let job = self.job()?;
         let cohort = job.cohort.take()?;
+        // Those that lost to the winner were judged on a parent that is gone.
+        job.judged.retain(|_| cohort.winner().is_none());
         job.readings.retain(|purpose, _| cohort.winner().is_none() && purpose.starts_with(REFERENCE));
         Some(cohort)
     }

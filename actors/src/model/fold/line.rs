@@ -19,7 +19,6 @@ impl Fold<'_> {
         self.select(&change);
         let pursuit = self.pursuit()?;
         pursuit.setbacks.clear();
-        pursuit.job.judged.clear();
         pursuit.job.climb = Climb::default();
         pursuit.job.changes.push(change.clone());
         let line = self.line()?;

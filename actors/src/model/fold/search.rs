@@ -7,7 +7,7 @@ use crate::model::{
 };
 
 const TRIALS_KEPT: usize = 512;
-const TRIED_KEPT: usize = 48;
+const TRIED_KEPT: usize = 64;
 /// How much of an executor's record is left after one more generation.
 const MEMORY: f64 = 0.9;
 /// Bytes of each part of a lesson that reach a prompt.
@@ -55,6 +55,7 @@ fn note_results(search: &mut Search, cohort: &Cohort) {
     for run in runs().filter(|run| !run.is_tuned()) {
         push_bounded(&mut search.tried, tried(run, cohort), TRIED_KEPT);
     }
+    search.tried.iter_mut().for_each(|tried| tried.stale |= cohort.winner().is_some());
     if cohort.generation.tactic.kind == Round::Combining {
         return;
     }
@@ -77,7 +78,7 @@ fn tried(run: &Run, cohort: &Cohort) -> Tried {
         Some(verdict) if verdict.status != Status::Accepted => headline(&verdict.reason, 160),
         _ => "kept".into(),
     };
-    Tried { what: headline(&what.split_whitespace().collect::<Vec<_>>().join(" "), 240), outcome }
+    Tried { what: headline(&what.split_whitespace().collect::<Vec<_>>().join(" "), 240), outcome, stale: false }
 }
 
 fn note_trials(Pursuit { goal, trials, .. }: &mut Pursuit, cohort: &Cohort) {
