@@ -1,5 +1,6 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -7,7 +8,7 @@ use quinn::{ClientConfig, ConnectionError, Endpoint, TransportErrorCode};
 use rustls::AlertDescription;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::quic::{self, link_error};
 use crate::tls::{self, Credentials};
@@ -99,21 +100,31 @@ impl Dialer {
 
     /// Keeps trying a busy listener until the deadline.
     async fn attempt(self, config: ClientConfig, to: SocketAddr, delay: Duration, deadline: Instant) -> Result<Link> {
-        let mut failure = Error::Unreachable(format!("no answer from {to}"));
-        let persist = async {
+        let busy = AtomicBool::new(false);
+        let persist = async |delay: Duration| {
             if !delay.is_zero() {
                 sleep(delay).await;
             }
             loop {
                 match self.connect(config.clone(), to).await {
-                    Err(Error::Busy) => failure = Error::Busy,
+                    Err(Error::Busy) => busy.store(true, Ordering::Relaxed),
                     outcome => return outcome,
                 }
                 // At random, so that a crowd that was turned away together does not return together.
                 sleep(Duration::from_millis(100 + u64::from(getrandom::u32().unwrap_or(0) % 400))).await;
             }
         };
-        timeout_at(deadline, persist).await.unwrap_or(Err(failure))
+        // A handshake waits twice as long after each loss, so a fresh one soon overtakes an unlucky one.
+        let stalled = self.0.limits.handshake_timeout / 4;
+        tokio::select! {
+            outcome = persist(delay) => outcome,
+            outcome = persist(delay + stalled) => outcome,
+            outcome = persist(delay + stalled * 2) => outcome,
+            () = sleep_until(deadline) => Err(match busy.load(Ordering::Relaxed) {
+                true => Error::Busy,
+                false => Error::Unreachable(format!("no answer from {to}")),
+            }),
+        }
     }
 
     async fn connect(&self, config: ClientConfig, to: SocketAddr) -> Result<Link> {
