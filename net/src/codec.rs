@@ -37,7 +37,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     // bincode allocates whatever length a string claims, up to a limit that is fixed at compile time.
     let decoded = match bytes.len() {
         ..=0x4000 => bincode::serde::decode_from_slice(bytes, format::<0x4000>()),
-        ..=0x10_0000 => bincode::serde::decode_from_slice(bytes, format::<0x10_0000>()),
+        0x4001..=0x10_0000 => bincode::serde::decode_from_slice(bytes, format::<0x10_0000>()),
         _ => bincode::serde::decode_from_slice(bytes, format::<LARGEST_FRAME>()),
     };
     match decoded {
@@ -134,7 +134,7 @@ impl<R: AsyncRead + Unpin> Reader<R> {
     }
 
     pub async fn receive_blob(&mut self, limit: usize) -> Result<Vec<u8>> {
-        let size: u64 = self.receive(|| size_of::<u64>()).await?;
+        let size: u64 = self.receive(size_of::<u64>).await?;
         self.torn = true;
         if size > limit as u64 {
             return Err(Error::BlobTooLarge { size, limit: limit as u64 });

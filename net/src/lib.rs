@@ -6,8 +6,10 @@
 
 mod address;
 mod codec;
+mod crowd;
 mod dialer;
 pub mod discovery;
+mod door;
 mod error;
 mod identity;
 mod limits;
