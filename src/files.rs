@@ -1,11 +1,12 @@
 //! Durable writes and kernel locks.
 
+use std::env;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use ascender_actors::model::{Doing, Result};
+use ascender_actors::model::{Code, Doing, Fault, Result};
 
 /// After a crash the file is either whole or as it was. Only its owner can read it.
 pub fn write_durably(path: &Path, bytes: &[u8]) -> Result<()> {
@@ -59,4 +60,13 @@ pub fn acquired(attempt: Result<(), TryLockError>) -> Result<bool> {
         Err(TryLockError::WouldBlock) => Ok(false),
         Err(TryLockError::Error(error)) => Err(error).doing("take a lock"),
     }
+}
+
+/// Ascender's own, under the folder that `variable` names or else under `usual` in the home folder.
+pub fn user_folder(variable: &str, usual: &str) -> Result<PathBuf> {
+    let named = env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let folder = named.or_else(|| Some(env::home_dir()?.join(usual)));
+    folder
+        .map(|folder| folder.join("ascender"))
+        .ok_or_else(|| Fault::new(Code::Usage, "there is no home folder", "set HOME"))
 }

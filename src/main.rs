@@ -3,6 +3,7 @@
 //! This crate is the machinery behind the ports of `ascender_actors`, and the ways in.
 
 mod bases;
+mod broker;
 mod checks;
 mod cli;
 mod executors;
@@ -12,6 +13,7 @@ mod git;
 mod heap;
 mod ledger;
 mod node;
+mod peers;
 mod runner;
 mod sandbox;
 mod settings;

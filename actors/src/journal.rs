@@ -62,7 +62,7 @@ impl Journal {
     }
 
     /// The same, from an effect's own thread.
-    pub(crate) fn commit_blocking(&self, events: Vec<Event>) -> Result<()> {
+    pub fn commit_blocking(&self, events: Vec<Event>) -> Result<()> {
         self.send(events).blocking_recv().map_err(writer_stopped)?
     }
 
@@ -74,6 +74,17 @@ impl Journal {
 
     pub fn read<T>(&self, read: impl FnOnce(&State) -> T) -> T {
         read(&self.shared.state.read())
+    }
+
+    /// Returns as soon as `find` finds something in the state.
+    pub async fn until<T>(&self, mut find: impl FnMut(&State) -> Option<T>) -> T {
+        let mut changes = self.changes();
+        loop {
+            if let Some(found) = self.read(&mut find) {
+                return found;
+            }
+            _ = changes.changed().await;
+        }
     }
 
     pub fn now(&self) -> Time {

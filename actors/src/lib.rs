@@ -23,5 +23,6 @@ mod verifier;
 pub use journal::Journal;
 pub use owner::{Autonomy, agenda};
 pub use portfolio::standings;
+pub use router::room;
 pub use supervisor::Supervisor;
 pub use verifier::{obstacle, unmeasurable};

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
 
 use crate::model::{
     Answer, Branch, Call, Change, Charge, CommandLine, CommitId, Digest, Event, ExecutorId, Fault, Footing, Gate,
-    GateResult, Input, InputId, Line, Look, Mark, Metric, Replay, Result, Roster, Rules, Time, Transplant, Tree,
+    GateResult, Input, InputId, Line, Look, Mark, Metric, PeerId, Replay, Result, Roster, Rules, Time, Transplant,
+    Tree,
 };
 
 pub trait Clock: Send + Sync {
@@ -83,8 +85,20 @@ pub trait Checks: Send + Sync {
     /// Whether any file of the commit holds `text`.
     fn mentions(&self, commit: &CommitId, text: &str) -> Result<bool>;
 
+    /// The least busy of these verifiers. It does not block. With `None`, the checks are made here.
+    fn station(&self, _: &[PeerId]) -> Option<Box<dyn Station>> {
+        None
+    }
+
     /// No job is coming for a while, so what is held in memory for speed can go.
     fn rest(&self) {}
+}
+
+/// Another machine's benches. Losing it is a fault with `Code::Network`.
+pub trait Station: Send {
+    fn peer(&self) -> PeerId;
+
+    fn bench(&self, tree: &Tree, gates: Vec<Gate>) -> Result<Box<dyn Bench + '_>>;
 }
 
 pub trait Bench {
@@ -107,7 +121,7 @@ pub trait Bench {
 }
 
 /// A measurement that gave no value.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Miss {
     /// Completes "the metric …".
     pub how: String,

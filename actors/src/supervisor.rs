@@ -64,6 +64,11 @@ impl Supervisor {
             .with(VerifierCore::new(workshop, journal))
     }
 
+    /// For a broker: a router for the runs that it is leased, until it is stopped.
+    pub fn for_leases(journal: Journal, inbox: Arc<dyn Inbox>, workshop: Workshop) -> Self {
+        Self::new(journal.clone(), inbox, |_| true).with(RouterCore::new(Arc::new(workshop), journal))
+    }
+
     fn new(journal: Journal, inbox: Arc<dyn Inbox>, busy: impl Fn(&State) -> bool + 'static) -> Self {
         Self { journal, control: Arc::default(), children: Vec::new(), busy: Box::new(busy) }
             .with(InboxCore::new(inbox))

@@ -118,6 +118,30 @@ impl Base {
         self.file(path.as_ref()).filter(|file| file.kind != Kind::Link).map(|file| file.content)
     }
 
+    /// The caller answers for `path` being one that `contents` gave.
+    pub fn hidden_file(&self, path: &Path) -> Option<File> {
+        [&self.layers.hidden, &self.layers.withheld]
+            .into_iter()
+            .find_map(|layer| File::read(&layer.tree().join(path)).ok())
+    }
+
+    /// Each file whose name is UTF-8, with something that changes whenever it does.
+    pub fn contents(&self, with_hidden: bool) -> impl Iterator<Item = (String, String)> {
+        let tracked = self.listing.files.iter().chain(self.hidden.files.iter().filter(move |_| with_hidden));
+        let withheld = self.layers.withheld.tree();
+        let withheld: Vec<_> = super::carry::files(&withheld, Path::new("")).filter(|_| with_hidden).collect();
+        let withheld =
+            withheld.into_iter().map(|(path, it)| (path, format!("{} {} {}", it.len(), it.mtime(), it.mtime_nsec())));
+        tracked
+            .map(|(path, id)| (path.clone(), id.clone()))
+            .chain(withheld)
+            .filter_map(|(path, id)| Some((path.to_str()?.into(), id)))
+    }
+
+    pub fn has_the_files_of(&self, other: &Self) -> bool {
+        (&self.facts.commit, self.facts.key) == (&other.facts.commit, other.facts.key)
+    }
+
     pub fn size(&self, path: &Path) -> Option<u64> {
         Some(self.locate(path)?.symlink_metadata().ok()?.len())
     }

@@ -58,6 +58,10 @@ impl File {
         Ok(Self { kind, content })
     }
 
+    pub fn is_sound(&self) -> bool {
+        self.kind != Kind::Link || ((1..4_096).contains(&self.content.len()) && !self.content.contains(&0))
+    }
+
     pub fn write(&self, path: &Path, modified: Option<SystemTime>) -> io::Result<()> {
         make_parent(path)?;
         if self.kind == Kind::Link {

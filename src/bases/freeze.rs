@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ascender_actors::model::text::headline;
 use ascender_actors::model::{Candidate, Code, Doing, FileStat, Result, to_json};
 use ascender_actors::ports::Artifacts;
 use similar::{ChangeTag, TextDiff};
@@ -88,7 +89,13 @@ fn oversized(limits: &Limits) -> String {
 impl Edits {
     /// Checks the edits from any executor, and stores them durably. `None` if they change nothing.
     pub fn into_candidate(mut self, base: &Base, store: &Store, limits: &Limits) -> Result<Frozen<Option<Candidate>>> {
+        if let Some(name) = self.0.keys().find(|name| !is_plain(name)) {
+            return Ok(Err(format!("it writes to {:?}, which git cannot hold", headline(name, 200))));
+        }
         self.0.retain(|path, file| *file != base.file(Path::new(path)));
+        if self.0.len() <= limits.diff_files {
+            self.drop_ignored(base);
+        }
         if self.0.is_empty() {
             return Ok(Ok(None));
         }
@@ -119,17 +126,23 @@ impl Edits {
         Ok(Ok(Some(Candidate { digest, patch, patch_bytes, files, file_count: self.0.len() })))
     }
 
+    /// Edits that never were a workspace can name any path. What git would not add is no part of a candidate.
+    fn drop_ignored(&mut self, base: &Base) {
+        let rules = base.ignores.afresh();
+        let rules_file = |path: &Path| match path.to_str().and_then(|name| self.0.get(name)) {
+            Some(file) => file.as_ref().map(|file| file.content.clone()),
+            None => base.text(path),
+        };
+        let is_ignored = |name: &&String| {
+            !base.listing.files.contains_key(Path::new(name)) && rules.cover(Path::new(name), false, &rules_file)
+        };
+        for name in self.0.keys().filter(is_ignored).cloned().collect::<Vec<_>>() {
+            self.0.remove(&name);
+        }
+    }
+
     fn misplaced(&self, base: &Base, name: &str) -> Option<String> {
         let path = Path::new(name);
-        // Git refuses every spelling that some file system takes for its own folder.
-        let is_git = |part: &str| {
-            [".git", "git~1"].iter().any(|git| part.trim_end_matches([' ', '.']).eq_ignore_ascii_case(git))
-        };
-        let plain = name.split('/').all(|part| !part.is_empty() && part.len() <= 255)
-            && path.components().all(|part| matches!(part, Component::Normal(_)))
-            && !name.contains('\0')
-            && name.len() <= 1024
-            && !name.split(['/', '\\', ':']).any(is_git);
         let remains = |path: &Path| match path.to_str().and_then(|name| self.0.get(name)) {
             Some(edit) => edit.is_some(),
             None => base.listing.files.contains_key(path) || base.hidden.files.contains_key(path),
@@ -142,8 +155,8 @@ impl Edits {
                     .chain(base.hidden.at_or_under(path))
                     .any(|it| it != path && remains(it))
         };
-        if !plain {
-            Some(format!("it writes to {name:?}, which git cannot hold"))
+        if self.0.get(name).and_then(Option::as_ref).is_some_and(|file| !file.is_sound()) {
+            Some(format!("it makes {name} a link that no file system can hold"))
         } else if let Some((submodule, _)) = base.listing.submodule_of(path) {
             Some(format!("it changes {name}, which belongs to the submodule {}", submodule.display()))
         } else {
@@ -151,6 +164,17 @@ impl Edits {
                 .then(|| format!("it writes {name}, where a file and a folder would share a name"))
         }
     }
+}
+
+/// A path that stays in its tree and out of `.git`, and that has no other spelling.
+pub fn is_plain(name: &str) -> bool {
+    // Git refuses every spelling that some file system takes for its own folder.
+    let is_git =
+        |part: &str| [".git", "git~1"].iter().any(|git| part.trim_end_matches([' ', '.']).eq_ignore_ascii_case(git));
+    name.split('/').all(|part| !["", ".", ".."].contains(&part) && part.len() <= 255)
+        && !name.contains('\0')
+        && name.len() <= 1024
+        && !name.split(['/', '\\', ':']).any(is_git)
 }
 
 /// Adds one file to a unified diff.

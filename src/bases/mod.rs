@@ -11,6 +11,6 @@ mod transplant;
 
 pub use base::Base;
 pub use edits::{Edits, File, Kind};
-pub use freeze::freeze;
+pub use freeze::{freeze, is_plain};
 pub use layer::{Keep, Layer};
 pub use stock::{Bases, Recipe, escapes_make};

@@ -9,13 +9,14 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 
-use ascender_actors::model::{Code, CommandLine, CommitId, Digest, Fault, Gate, Result, Scope, Tree};
+use ascender_actors::model::{Code, CommandLine, CommitId, Digest, Fault, Gate, PeerId, Result, Scope, Tree};
 use ascender_actors::ports;
 use parking_lot::Mutex;
 
 use crate::bases::{Base, Bases, Edits, Kind};
 use crate::git::Repository;
 use crate::ledger::Store;
+use crate::peers::Verifiers;
 use crate::runner::Runner;
 use bench::{Bench, Built};
 use guards::{FileChange, Guards};
@@ -36,6 +37,7 @@ pub struct Checks {
     runner: Arc<Runner>,
     store: Arc<Store>,
     protection: Protection,
+    verifiers: Option<Arc<Verifiers>>,
     /// The last two: the verifier's, and an executor's.
     guards: Mutex<VecDeque<(Digest, Arc<Guards>)>>,
     /// Trees that are ready to be measured.
@@ -49,8 +51,18 @@ impl Checks {
         runner: Arc<Runner>,
         store: Arc<Store>,
         protection: Protection,
+        verifiers: Option<Arc<Verifiers>>,
     ) -> Self {
-        Self { repository, bases, runner, store, protection, guards: Mutex::default(), builds: Mutex::default() }
+        Self {
+            repository,
+            bases,
+            runner,
+            store,
+            protection,
+            verifiers,
+            guards: Mutex::default(),
+            builds: Mutex::default(),
+        }
     }
 
     /// `own` are the verdict commands of the goal's own.
@@ -94,6 +106,10 @@ impl Checks {
 }
 
 impl ports::Checks for Checks {
+    fn station(&self, among: &[PeerId]) -> Option<Box<dyn ports::Station>> {
+        self.verifiers.as_ref()?.station(among)
+    }
+
     fn rest(&self) {
         self.guards.lock().clear();
         self.builds.lock().clear();

@@ -1,12 +1,15 @@
 //! The command line: parse a request, hand it over, render the reply.
 
+mod channel;
 mod progress;
+mod remote;
 mod terminal;
 mod text;
 
 use std::env;
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use ascender_actors::model::text::printable;
@@ -16,7 +19,9 @@ use serde::Serialize;
 use tracing::level_filters::LevelFilter;
 
 use crate::node::reply::Reply;
-use crate::node::request::Request;
+use crate::node::request::{Request, label};
+use crate::peers::Commands;
+use channel::Channel;
 use terminal::Terminal;
 
 /// The version of the JSON replies. Adding a field does not change it.
@@ -39,6 +44,9 @@ struct Cli {
     /// Answer with one JSON object; progress still goes to stderr
     #[arg(long, global = true, display_order = 101)]
     json: bool,
+    /// Run it on an owner that you have joined under this name
+    #[arg(long, global = true, value_name = "NAME", value_parser = label, display_order = 102)]
+    remote: Option<String>,
     #[command(subcommand)]
     request: Request,
 }
@@ -55,49 +63,78 @@ struct Envelope<'a, T> {
 
 /// One line of a command that writes JSON Lines.
 fn json_line(record: &impl Serialize) -> String {
-    ascender_actors::model::to_json(&Envelope { ok: true, schema: SCHEMA, reply: Some(record), error: None })
+    ascender_actors::model::to_json(&Envelope { ok: true, schema: SCHEMA, reply: Some(record), error: None }) + "\n"
 }
 
 pub fn main() -> ExitCode {
     let level = env::var("ASCENDER_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::WARN);
     tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).init();
-    let cli = match Cli::try_parse() {
+    run(env::args_os().collect(), None, Channel::Here { is_broken: false.into() }).into()
+}
+
+/// A command line from another machine, for the product at `root`.
+fn commands(root: PathBuf) -> Commands {
+    Box::new(move |caller, args, stdin, sink| {
+        let args = ["ascender".into()].into_iter().chain(args).map(OsString::from).collect();
+        run(args, Some(&root), Channel::Afar { caller, stdin, sink })
+    })
+}
+
+fn run(args: Vec<OsString>, root: Option<&Path>, channel: Channel) -> u8 {
+    let cli = match Cli::try_parse_from(&args) {
         Ok(cli) => cli,
-        Err(error) if error.use_stderr() && env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json") => {
+        Err(error) if root.is_some() || (error.use_stderr() && wants_json(&args)) => {
             let said = error.to_string();
             let message = said.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-            return finish(Err(Fault::new(Code::Usage, message, "`ascender help COMMAND` shows the usage")), true);
+            return finish(
+                Err(Fault::new(Code::Usage, message, "`ascender help COMMAND` shows the usage")),
+                wants_json(&args),
+                &channel,
+            );
         }
         Err(error) => error.exit(),
     };
-    let terminal = Terminal::new(cli.json);
-    let outcome = crate::node::handle(cli.request, &cli.directory, terminal.clone());
+    if let Some(name) = cli.remote.filter(|_| root.is_none()) {
+        let args = args.iter().skip(1).map(|arg| arg.to_string_lossy().into()).collect();
+        return match remote::run(&name, &cli.request, args, &channel) {
+            Ok(Ok(status)) => status,
+            Ok(Err(reply)) => finish(Ok(reply), cli.json, &channel),
+            Err(fault) => finish(Err(fault), cli.json, &channel),
+        };
+    }
+    let terminal = Terminal::new(cli.json, channel);
+    let outcome = crate::node::handle(cli.request, root.unwrap_or(&cli.directory), terminal.clone());
     terminal.finish();
-    finish(outcome, cli.json)
+    finish(outcome, cli.json, &terminal.channel)
 }
 
-fn finish(outcome: Result<Reply>, json: bool) -> ExitCode {
+fn wants_json(args: &[OsString]) -> bool {
+    args.iter().take_while(|arg| *arg != "--").any(|arg| arg == "--json")
+}
+
+fn finish(outcome: Result<Reply>, json: bool, channel: &Channel) -> u8 {
     let (fault, reply) = match outcome {
         Ok(reply) => (reply.shortfall(), Some(reply)),
         Err(fault) => (Some(fault), None),
     };
     let envelope = Envelope { ok: fault.is_none(), schema: SCHEMA, reply: reply.as_ref(), error: fault.as_ref() };
     let written = match &reply {
+        Some(Reply::Streamed) => Ok(()),
         _ if json => {
-            serde_json::to_string(&envelope).map_err(io::Error::other).and_then(|line| writeln!(io::stdout(), "{line}"))
+            serde_json::to_string(&envelope).map_err(io::Error::other).and_then(|line| channel.out(&(line + "\n")))
         }
-        Some(reply) => write!(io::stdout(), "{}", printable(&text::render(reply))),
+        Some(reply) => channel.out(&printable(&text::render(reply))),
         None => Ok(()),
     };
     // A reader that has seen enough, such as `head`, is no failure.
     let unwritten = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe);
     let fault = match (reply, fault, unwritten) {
-        (Some(Reply::Sandboxed(command)), ..) if !json => return command.exit_status.into(),
-        (_, Some(fault), _) if json => return fault.code.exit_status().into(),
+        (Some(Reply::Sandboxed(command)), ..) if !json => return command.exit_status,
+        (_, Some(fault), _) if json => return fault.code.exit_status(),
         (_, Some(fault), _) => fault,
         (_, None, Some(error)) => Fault::io("write the reply", &error),
-        (_, None, None) => return ExitCode::SUCCESS,
+        (_, None, None) => return 0,
     };
-    _ = writeln!(io::stderr(), "{}", printable(&format!("ascender: {}\n  hint: {}", fault.message, fault.hint)));
-    fault.code.exit_status().into()
+    channel.err(&printable(&format!("ascender: {}\n  hint: {}\n", fault.message, fault.hint)));
+    fault.code.exit_status()
 }

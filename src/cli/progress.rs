@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ascender_actors::model::text::{counted, headline, word};
 use ascender_actors::model::{
-    Approach, Baseline, Entry, Event, Fate, GoalId, Origin, Phase, Pursuit, Round, RunId, State, Variation,
+    Approach, Baseline, Entry, Event, Fate, GoalId, Membership, Origin, Phase, Pursuit, Round, RunId, State, Variation,
 };
 
 const WORTH_A_FORECAST: Duration = Duration::from_secs(30);
@@ -25,6 +25,12 @@ pub fn happened(event: &Event, state: &State) -> Option<String> {
         Event::AgoraRecorded { proposal, entry: Entry::Decided { outcome, tally, .. } } => {
             Some(format!("  {proposal}: {} ({tally})", word(outcome)))
         }
+        Event::PeerOffered { peer, offer: None } => Some(format!("  {peer} has gone")),
+        Event::MembershipChanged { change: Membership::Join { name, .. } } => state
+            .fleet
+            .peers
+            .get(&state.fleet.last_peer)
+            .map(|peer| format!("  {name} has joined as the {} {}", peer.role, peer.id)),
         Event::PetitionHeard { refusal } => {
             refusal.as_ref().map(|why| format!("  The Agora turns something away: {why}"))
         }

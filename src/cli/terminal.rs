@@ -3,23 +3,29 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use ascender_actors::model::text::printable;
-use ascender_actors::model::{Cycle, Errand, Event, State};
+use ascender_actors::model::{Cycle, Doing, Errand, Event, Result, State};
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 
+use serde_json::Value;
+
+use super::channel::Channel;
 use super::progress;
 use crate::node::Console;
+use crate::peers::{Caller, Commands};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
 pub struct Terminal {
     json: bool,
+    pub channel: Channel,
     me: Weak<Self>,
     /// While there is work to show.
     live: Mutex<Option<Live>>,
@@ -53,9 +59,10 @@ impl Live {
 }
 
 impl Terminal {
-    pub fn new(json: bool) -> Arc<Self> {
+    pub fn new(json: bool, channel: Channel) -> Arc<Self> {
         Arc::new_cyclic(|me| Self {
             json,
+            channel,
             me: me.clone(),
             live: Mutex::default(),
             verbose: false.into(),
@@ -74,7 +81,7 @@ impl Terminal {
         if self.quiet.load(Ordering::Relaxed) {
             return;
         }
-        let say = || _ = io::stderr().write_all(format!("{}\n", printable(text)).as_bytes());
+        let say = || self.channel.err(&format!("{}\n", printable(text)));
         self.live
             .lock()
             .as_ref()
@@ -83,7 +90,7 @@ impl Terminal {
     }
 
     fn go_live(&self) -> Live {
-        let spinner = (io::stderr().is_terminal() && !self.quiet.load(Ordering::Relaxed)).then(|| {
+        let spinner = (self.channel.is_a_screen() && !self.quiet.load(Ordering::Relaxed)).then(|| {
             let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}");
             let spinner =
                 ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
@@ -130,14 +137,14 @@ impl Console for Terminal {
             live.actions.insert(errand, action.into());
             live.refresh();
         }
-        if !io::stderr().is_terminal() {
+        if !self.channel.is_a_screen() {
             self.say(&format!("  {:<5} {action}", errand.to_string()));
         }
     }
 
     fn cycle(&self, cycle: &Cycle) {
         if self.json {
-            _ = writeln!(io::stdout(), "{}", super::json_line(cycle));
+            _ = self.channel.out(&super::json_line(cycle));
         }
         let last = self.last_cycle.lock().replace(cycle.clone());
         let is_news = cycle.outcome.is_some()
@@ -153,7 +160,7 @@ impl Console for Terminal {
     }
 
     fn confirm(&self, details: &str, question: &str) -> bool {
-        if !io::stdin().is_terminal() {
+        if !self.channel.is_here() || !io::stdin().is_terminal() {
             return false;
         }
         _ = writeln!(io::stderr(), "{}", printable(details));
@@ -163,6 +170,38 @@ impl Console for Terminal {
     }
 
     fn lends_streams(&self) -> bool {
-        !self.json
+        !self.json && self.channel.is_here()
+    }
+
+    fn read_input(&self, most: u64) -> Result<Vec<u8>> {
+        self.channel.read(most).doing("read stdin")
+    }
+
+    fn record(&self, record: &Value, text: &str) {
+        if self.json {
+            _ = self.channel.out(&super::json_line(record));
+        }
+        self.say(text);
+    }
+
+    fn event(&self, seq: i64, record: &Value, text: &str) {
+        _ = self.channel.out(&if self.json { super::json_line(record) } else { printable(text) + "\n" });
+        self.mark(seq);
+    }
+
+    fn mark(&self, seq: i64) {
+        self.channel.mark(seq);
+    }
+
+    fn is_gone(&self) -> bool {
+        self.channel.is_gone()
+    }
+
+    fn caller(&self) -> Option<&Caller> {
+        if let Channel::Afar { caller, .. } = &self.channel { Some(caller) } else { None }
+    }
+
+    fn commands(&self, root: PathBuf) -> Commands {
+        super::commands(root)
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ascender_actors::model::text::{headline, last_lines};
-use ascender_actors::model::{Code, CommandLine, Fault, Refusal, Result, derive};
+use ascender_actors::model::{Code, CommandLine, Errand, Fault, Refusal, Result, derive};
 
 use super::{Account, Task, Work};
 use crate::gateway::Gateway;
@@ -65,7 +65,7 @@ impl<'a> Task<'a> {
         let call = self.call;
         let env = [
             ("ASCENDER_STAGE", call.stage.to_string()),
-            ("ASCENDER_RUN_ID", call.errand.to_string()),
+            ("ASCENDER_RUN_ID", call.for_run.map_or(call.errand, Errand::Run).to_string()),
             ("ASCENDER_TURN", call.generation.to_string()),
             ("ASCENDER_GENERATION", call.generation.to_string()),
             ("ASCENDER_CANDIDATE", call.number.to_string()),

@@ -5,18 +5,20 @@ pub mod cli;
 mod command;
 mod edit;
 mod endpoint;
+mod lease;
 mod tune;
 mod tuner;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 
 use ascender_actors::model::text::excerpt;
 use ascender_actors::model::{
-    Answer, Attempt, Call, Code, Digest, Errand, ExecutorId, Fault, Petition, Point, Refusal, Result, Stage, Status,
-    Transplant, Tree, Verdict,
+    Answer, Attempt, Call, Code, Digest, Errand, ExecutorId, Fault, Petition, Point, Refusal, Result, Signed, Stage,
+    Status, Transplant, Tree, Verdict,
 };
 use ascender_actors::ports::{self, Artifacts, Meter};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::runtime::Handle;
 
 use crate::bases::{Base, Bases, Edits, freeze};
@@ -28,6 +30,7 @@ use crate::runner::Runner;
 use crate::sandbox::Workspace;
 use crate::settings::{Adapter, Executor, Gatekeeping, Limits};
 pub use account::{Account, probe};
+pub use lease::Brokers;
 pub use tune::MARKER;
 
 /// Bytes of an executor's own account that go into a record and a commit message.
@@ -51,6 +54,7 @@ pub struct Executors {
     pub runner: Arc<Runner>,
     pub store: Arc<Store>,
     pub narrator: Narrator,
+    pub brokers: Option<Brokers>,
     pub shared: Shared,
 }
 
@@ -59,6 +63,7 @@ pub struct Executors {
 pub struct Shared {
     tuner: tuner::Memo,
     clients: Arc<Clients>,
+    tabs: Mutex<HashMap<Errand, Weak<Tab>>>,
 }
 
 /// One call, as an adapter gets it.
@@ -84,6 +89,7 @@ struct Work {
     text: String,
     log: String,
     point: Option<Point>,
+    signed: Option<Signed>,
     /// Those that only this call knew: a login's tokens, old and new.
     secrets: Vec<String>,
 }
@@ -100,12 +106,14 @@ impl Work {
 
 impl ports::Executors for Executors {
     fn call(&self, call: &Call, meter: Arc<dyn Meter>) -> Result<Answer> {
-        let executor = match self.find(&call.executor) {
-            Ok(executor) => {
-                Executor { timeout: executor.timeout.min(call.time_limit.unwrap_or(executor.timeout)), ..executor }
-            }
-            Err(fault) => return Ok(Answer { refusal: Some(Refusal::Unfit(fault)), ..Answer::default() }),
-        };
+        let time = call.allowance.and_then(|allowance| allowance.time);
+        let executor =
+            match call.lease.map_or_else(|| self.find(&call.executor), |_| Ok(Executor::new(Adapter::Command))) {
+                Ok(executor) => {
+                    Executor { timeout: time.map_or(executor.timeout, |time| time.min(executor.timeout)), ..executor }
+                }
+                Err(fault) => return Ok(Answer { refusal: Some(Refusal::Unfit(fault)), ..Answer::default() }),
+            };
         let (narrator, errand) = (self.narrator.clone(), call.errand);
         let tab = Tab::new(
             meter,
@@ -120,7 +128,12 @@ impl ports::Executors for Executors {
             .map(|_| self.bases.starting_from(&parent, Edits::load(&self.store, call.parent.candidate)?));
         let base = start.transpose()?.map_or(parent.clone(), Arc::new);
         let task = Task { executors: self, executor: &executor, call, parent, base, tab: Arc::new(tab) };
+        let mut tabs = self.shared.tabs.lock();
+        tabs.retain(|_, tab| tab.strong_count() > 0);
+        tabs.insert(errand, Arc::downgrade(&task.tab));
+        drop(tabs);
         let work = match (executor.adapter, Account::of(&executor)) {
+            _ if let Some(lease) = call.lease => task.await_broker(lease),
             (_, Err(fault)) => Ok(Work::unfit(fault)),
             (Adapter::Tune, _) => task.tune(),
             (Adapter::Command, Ok(account)) => task.run_command(&account),
@@ -151,6 +164,17 @@ impl ports::Executors for Executors {
 }
 
 impl Executors {
+    /// `how` completes "it was stopped because it …".
+    pub fn stop(&self, errand: Errand, how: &str) {
+        self.shared
+            .tabs
+            .lock()
+            .get(&errand)
+            .and_then(Weak::upgrade)
+            .into_iter()
+            .for_each(|tab| tab.stop(Stop::Stuck(how.into())));
+    }
+
     fn find(&self, id: &ExecutorId) -> Result<Executor> {
         let found = self.executors.read().iter().find(|executor| executor.id() == *id).cloned();
         found.ok_or_else(|| Fault::new(Code::NoExecutor, format!("the executor `{id}` was detached"), "attach another"))
@@ -244,6 +268,7 @@ impl Task<'_> {
             log,
             cut_short: false,
             point: work.point,
+            signed: work.signed,
             candidate,
         };
         Ok(Answer { attempt: Some(attempt), trouble, text, refusal })

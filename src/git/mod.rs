@@ -4,6 +4,7 @@ mod checkout;
 mod commit;
 mod export;
 mod line;
+mod mirror;
 mod private;
 mod run;
 mod snapshot;

@@ -13,7 +13,7 @@ use super::Git;
 const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tcheckStat = minimal\n\ttrustctime = false\n\
     [gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n";
 /// The files are already in their checked-out form.
-const ATTRIBUTES: &str = "* -text -filter -ident -working-tree-encoding\n";
+pub(super) const ATTRIBUTES: &str = "* -text -filter -ident -working-tree-encoding\n";
 
 /// Makes `tree` a repository with one commit, of `files`.
 pub fn create_private_repository(tree: &Path, files: &[&PathBuf]) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Events and checkpoints as they are stored. Each is authenticated before it is parsed.
 
-use ascender_actors::model::{Digest, Event, Result, State, Time, to_json};
+use ascender_actors::model::{Digest, Event, Fault, Result, State, Time, to_json};
 use rusqlite::{OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +67,27 @@ impl Ledger {
         self.walk(from, |body, link| {
             visit(self.decode(body).map_err(|why| damaged(format!("event {} cannot be read: {why}", link.seq)))?, link)
         })
+    }
+
+    /// The number of the last event.
+    pub fn length(&self) -> Result<i64> {
+        self.db.query_row("SELECT coalesce(max(seq), 0) FROM events", [], |row| row.get(0)).in_ledger()
+    }
+
+    /// Up to `most` events after the one numbered `after`, each authenticated.
+    pub fn entries(&self, after: i64, most: usize) -> Result<Vec<(i64, Entry)>> {
+        let hash = self
+            .db
+            .query_row("SELECT hash FROM events WHERE seq = ?", [after], |row| row.get(0))
+            .optional()
+            .in_ledger()?;
+        let mut entries = Vec::new();
+        // A read that stayed open for as long as its reader likes would keep the log from being emptied.
+        let read = self.replay(Link { seq: after, hash: Digest(hash.unwrap_or_default()) }, |entry, link| {
+            entries.push((link.seq, entry));
+            if entries.len() < most { Ok(()) } else { Err(Fault::interrupted()) }
+        });
+        if entries.len() < most { read.map(|_| entries) } else { Ok(entries) }
     }
 
     pub(super) fn check_reaches(&self, link: Link) -> Result<()> {

@@ -34,6 +34,7 @@ pub const FIRST: Format = Format {
         CREATE INDEX notes_by_variant ON notes (body ->> 'variant');
         CREATE TABLE agora (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
         CREATE INDEX agora_by_proposal ON agora (body ->> 'proposal');
+        CREATE TABLE peers (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
         CREATE TABLE benchmarks (id INTEGER PRIMARY KEY, body TEXT NOT NULL);",
     upgrade_event: |_| {},
 };

@@ -1,7 +1,8 @@
 //! Tables for queries. They are written with the events and can be rebuilt from them; no decision reads them.
 
 use ascender_actors::model::{
-    Benchmark, Change, Context, Event, Generation, Goal, Lesson, Note, Record, Result, Row, Run, State, Time, to_json,
+    Benchmark, Change, Context, Event, Generation, Goal, Lesson, Note, Peer, Record, Result, Row, Run, State, Time,
+    to_json,
 };
 use rusqlite::OptionalExtension;
 use serde::de::DeserializeOwned;
@@ -40,6 +41,7 @@ tables! {
     Note(Note) in "notes",
     Agora(Record) in "agora",
     Benchmark(Benchmark) in "benchmarks",
+    Peer(Peer) in "peers",
 }
 
 impl Ledger {

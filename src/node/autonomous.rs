@@ -1,5 +1,6 @@
 //! `autonomous` and `plan`: an owner that chooses its own work, and the clients that hand it theirs.
 
+use std::net::SocketAddr;
 use std::thread;
 use std::time::Duration;
 
@@ -21,7 +22,7 @@ const RECONCILE: (Duration, Duration) = (Duration::from_secs(5), Duration::from_
 
 impl Node {
     pub(super) fn autonomous(&self, request: Autonomous) -> Result<Stopped> {
-        let Autonomous { cycles, interval, force_discovery, verbose, quiet, jobs } = request;
+        let Autonomous { cycles, interval, force_discovery, verbose, quiet, jobs, listen } = request;
         self.console.set_verbosity(verbose, quiet);
         let console = self.console.clone();
         let report = move |cycle: &_| console.cycle(cycle);
@@ -29,6 +30,7 @@ impl Node {
             Autonomy::new(cycles.0, interval, Some(jobs.unwrap_or_else(usual_jobs)), None, report),
             Selection::All,
             force_discovery,
+            listen,
         )?;
         Ok(Stopped { handover: self.handover(&state, state.base.as_ref())? })
     }
@@ -41,6 +43,7 @@ impl Node {
                 Autonomy::new(Some(1), Duration::ZERO, None, None, move |cycle| _ = report.send(cycle.clone())),
                 Selection::All,
                 force_discovery,
+                None,
             )?;
         } else if force_discovery {
             self.submit(&Input::ForceDiscovery)?;
@@ -53,6 +56,7 @@ impl Node {
         autonomy: std::sync::Arc<Autonomy>,
         selection: Selection,
         force_discovery: bool,
+        listen: Option<SocketAddr>,
     ) -> Result<State> {
         let settings = self.settings_for_work()?;
         let (ownership, state) = (self.become_owner()?, self.state()?);
@@ -71,7 +75,8 @@ impl Node {
                 .chain(force_discovery.then_some(Event::DiscoveryForced))
                 .collect(),
         )?;
-        let outcome = self.keep_going(&owner, &autonomy, settings);
+        let server = listen.map(|address| self.listen(address, &settings, owner.journal())).transpose();
+        let outcome = server.and_then(|_server| self.keep_going(&owner, &autonomy, settings));
         let (state, outcome) = owner.leave(outcome);
         outcome?;
         // A bounded run that ends on a fault has not done what it was asked.
@@ -115,6 +120,9 @@ impl Node {
             })?;
             if ended.is_some() || !alive {
                 return ended.transpose();
+            }
+            if self.console.is_gone() {
+                return Err(Fault::interrupted());
             }
             thread::sleep(LOOK_AGAIN * 3);
         }

@@ -23,8 +23,7 @@ pub(super) fn list() -> Vec<CommandEntry> {
 }
 
 fn kind(name: &str) -> CommandKind {
-    const READS: &str =
-        "list show status inspect forecast get explain run commands verify preflight feedback rank agora-show";
+    const READS: &str = "list show status inspect forecast get explain run commands verify preflight feedback rank agora-show events discover join broker";
     match name {
         "deliver" | "optimize" => CommandKind::Attaches,
         "portfolio autonomous" | "portfolio auto" | "portfolio next" | "portfolio launch" => CommandKind::Attaches,

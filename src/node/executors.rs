@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ascender_actors::model::{Fault, Input, Recorded, Result, Stage, State};
+use ascender_actors::model::{Code, Fault, Input, Recorded, Result, Stage, State};
 use ascender_actors::ports::Clock;
 use futures_util::future::join_all;
 use serde_json::{Map, Value, json};
 
 use super::Node;
-use super::job::{goal_text, listed, usage};
+use super::job::{listed, usage};
 use super::lineup::Selection;
 use super::reply::{Advised, Billing, ExecutorEntry, ExecutorState, Spending, Spent};
 use super::request::{Ask, Attach, Caps, RetryPolicy};
@@ -27,6 +27,16 @@ impl Node {
     }
 
     pub(super) fn set_budget(&self, caps: Caps) -> Result<Spending> {
+        let _turn = self.console.caller().map(|caller| caller.intake.narrowing.lock());
+        if self.console.caller().is_some() {
+            let now = json!(self.budget()?.caps);
+            if let Some((key, _)) =
+                given(json!(caps)).into_iter().find(|(key, value)| value.as_f64() > now[key].as_f64())
+            {
+                let message = format!("an operator can only lower a cap, and {key} is {} now", now[&key]);
+                return Err(Fault::new(Code::PeerRefused, message, "raise it on the owner's machine"));
+            }
+        }
         let reset = caps.reset.then(|| recorded(["budget"], Value::Null));
         let set = given(json!(caps)).into_iter().map(|(key, value)| recorded(["budget", &key], value));
         self.record(reset.into_iter().chain(set).collect())?;
@@ -134,7 +144,7 @@ impl Node {
         self.repository.head()?;
         let before = self.state()?;
         let settings = self.settings(&before)?;
-        let text = goal_text(text, &settings)?;
+        let text = self.text(text)?;
         let lineup = self.lineup(&self.state()?, executor.map_or(Selection::All, Selection::Only))?;
         let ownership = self.become_owner()?;
         let machinery = self.machinery(&settings)?;

@@ -11,7 +11,7 @@ use ascender_actors::ports::{Clock, Inbox as _};
 
 use super::Node;
 use super::inbox::Inbox;
-use super::job::{goal_spec, goal_text, named_metric};
+use super::job::{goal_spec, named_metric};
 use super::lineup::Selection;
 use super::reply::{Acknowledged, Contexts, Forecast, GoalDetail, GoalEntry, InboxEntry};
 use super::request::{AddContext, AddGoal, Page, Target};
@@ -31,7 +31,7 @@ impl Node {
         let state = self.state()?;
         let settings = self.settings_to_show(&state)?.0.or_detected(&self.repository.root);
         let metric = request.metric.as_ref().map(|name| named_metric(Some(name), &settings)).transpose()?;
-        let success_measure = request.success_measure.map(|measure| goal_text(measure, &settings)).transpose()?;
+        let success_measure = request.success_measure.map(|measure| self.text(measure)).transpose()?;
         let (usual, timing) = (Terms::default(), request.timing);
         let terms = Terms {
             success_measure,
@@ -51,9 +51,10 @@ impl Node {
             scope: request.scope.unwrap_or(usual.scope.clone()),
             needs: request.needs,
             standing: metric.is_some(),
+            labels: request.labels,
             ..usual
         };
-        let spec = goal_spec(request.text, &request.gates, metric, &settings)?;
+        let spec = goal_spec(self.text(request.text)?, &request.gates, metric, &settings)?;
         // Looking at another branch changes nothing: the goal is for the one that the owner builds on.
         let branch = state.base.map_or_else(|| self.repository.base_branch(None), Ok)?;
         self.acknowledge(
@@ -63,7 +64,8 @@ impl Node {
     }
 
     pub(super) fn add_context(&self, AddContext { text, source, goal }: AddContext) -> Result<Acknowledged> {
-        let text = goal_text(text, &self.settings_to_show(&self.state()?)?.0)?;
+        let source = self.console.caller().map_or(source.clone(), |caller| format!("{}: {source}", caller.peer));
+        let text = self.text(text)?;
         self.acknowledge(&Input::AddContext { text, source: headline(&source, 200), goal }, None)
     }
 

@@ -13,6 +13,11 @@ pub struct Inbox {
     folder: PathBuf,
 }
 
+pub fn new_input_id() -> InputId {
+    let nanos = SystemClock.now().0.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_nanos();
+    InputId(format!("{nanos:020}-{:016x}", SystemClock.random()))
+}
+
 impl Inbox {
     pub fn of(state: &Path) -> Self {
         Self { folder: state.join("inbox") }
@@ -20,8 +25,7 @@ impl Inbox {
 
     /// Once this returns, the input will be taken, whatever crashes.
     pub fn put(&self, input: &Input) -> Result<InputId> {
-        let nanos = SystemClock.now().0.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_nanos();
-        let id = InputId(format!("{nanos:020}-{:016x}", SystemClock.random()));
+        let id = new_input_id();
         make_private_folder(&self.folder)?;
         write_durably(&self.file(&id), to_json(input).as_bytes()).map(|()| id)
     }

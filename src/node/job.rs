@@ -1,21 +1,21 @@
 //! `deliver` and `optimize`: two ways to fill in one goal for the one pipeline.
 
-use std::io::{self, Read};
 use std::thread;
 
 use ascender_actors::model::text::counted;
 use ascender_actors::model::{
-    ChangeStatus, Charter, Code, CommandLine, Direction, Doing, Effort, Ending, Fault, Gate, GoalId, GoalSpec,
-    GoalStatus, Handling, Input, Job, Measure, Metric, Portfolio, Pursuit, Result, Roster, Stage, State,
+    ChangeStatus, Charter, Code, CommandLine, Direction, Effort, Ending, Fault, Gate, GoalId, GoalSpec, GoalStatus,
+    Handling, Input, Job, Measure, Metric, Portfolio, Pursuit, Result, Role, Roster, Stage, State,
 };
 use ascender_actors::ports::Clock;
 
-use super::Node;
 use super::lineup::{Lineup, Selection};
 use super::reply::{Cost, JobReport};
 use super::request::{Deliver, Means, Optimize, Pace, Yardstick};
 use super::session::SystemClock;
-use crate::settings::{FILE, Settings};
+use super::{Console, Node};
+use crate::executors::MARKER;
+use crate::settings::{Adapter, Executor, FILE, Settings};
 
 pub const USUAL_CANDIDATES: u32 = 4;
 
@@ -24,6 +24,7 @@ pub(super) struct Commission {
     pub spec: GoalSpec,
     pub effort: Effort,
     pub selection: Selection,
+    pub labels: Vec<String>,
     pub by_hand: Option<Handling>,
 }
 
@@ -50,16 +51,34 @@ impl Node {
         Deliver { text, means, max_turns, candidates, escalate, no_plan }: Deliver,
     ) -> Result<JobReport> {
         let settings = self.settings_for_work()?;
-        let (spec, plans) = (goal_spec(text, &means.gates, None, &settings)?, !no_plan && settings.lifecycle.planning);
+        let (spec, plans) =
+            (goal_spec(self.text(text)?, &means.gates, None, &settings)?, !no_plan && settings.lifecycle.planning);
         let effort = Effort { plans, escalates: escalate, ..Pace::default().effort(max_turns, candidates) };
-        self.pursue(&settings, Commission { selection: means.selection(&spec)?, spec, effort, by_hand: None })
+        self.pursue(
+            &settings,
+            Commission { selection: means.selection(&spec)?, labels: means.labels, spec, effort, by_hand: None },
+        )
     }
 
     pub(super) fn optimize(&self, Optimize { text, contest, generations }: Optimize) -> Result<JobReport> {
         let settings = self.settings_for_work()?;
-        let spec = goal_spec(text, &contest.means.gates, Some(metric(&contest.yardstick, &settings)?), &settings)?;
+        let spec =
+            goal_spec(self.text(text)?, &contest.means.gates, Some(metric(&contest.yardstick, &settings)?), &settings)?;
         let effort = contest.pace.effort(generations, contest.candidates.unwrap_or(USUAL_CANDIDATES));
-        self.pursue(&settings, Commission { selection: contest.means.selection(&spec)?, spec, effort, by_hand: None })
+        self.pursue(
+            &settings,
+            Commission {
+                selection: contest.means.selection(&spec)?,
+                labels: contest.means.labels,
+                spec,
+                effort,
+                by_hand: None,
+            },
+        )
+    }
+
+    pub(super) fn text(&self, text: String) -> Result<String> {
+        goal_text(text, &*self.console, &self.versions(&self.state()?)?.in_force()?)
     }
 
     pub(super) fn settings_for_work(&self) -> Result<Settings> {
@@ -68,10 +87,11 @@ impl Node {
     }
 
     pub(super) fn pursue(&self, settings: &Settings, commission: Commission) -> Result<JobReport> {
-        let (before, Commission { spec, effort, selection, by_hand }) = (self.state()?, commission);
+        let (before, Commission { spec, effort, selection, labels, by_hand }) = (self.state()?, commission);
         let may_attach = !matches!(selection, Selection::Command(_)) && by_hand.is_none();
+        let is_named = matches!(selection, Selection::Only(_));
         let lineup = self.lineup(&before, selection)?;
-        let (request, branch) = (SystemClock.random(), self.repository.base_branch(before.base.as_ref())?);
+        let (request, branch) = (SystemClock.random(), self.base_branch(&before)?);
         if matches!(by_hand, None | Some(Handling::Run)) {
             self.announce(settings, &lineup, &spec, effort, &before);
         }
@@ -80,7 +100,16 @@ impl Node {
                 .notice("the job keeps the [portfolio] settings that it began with; `ascender portfolio stop` ends it");
         }
         let (rules, portfolio) = (settings.rules().digest, settings.portfolio);
-        let charter = Charter { effort, rules, request: Some(request), portfolio, by_hand, ..Charter::default() };
+        let charter = Charter {
+            effort,
+            rules,
+            request: Some(request),
+            portfolio,
+            labels,
+            by_hand,
+            from_afar: self.console.caller().is_some(),
+            ..Charter::default()
+        };
         let input = |charter| Input::Pursue {
             spec: spec.clone().into(),
             branch: branch.clone(),
@@ -89,7 +118,14 @@ impl Node {
         };
 
         if may_attach && before.autonomous && self.owner_is_running()? {
-            let executor = if let [only] = &lineup.executors.read()[..] { Some(only.id()) } else { None };
+            // What was merely found here is no reason to leave the brokers out, unless it is the tuner and has literals.
+            let has_brokers =
+                before.fleet.listening && before.fleet.peers.values().any(|peer| peer.role == Role::Broker);
+            let stands = |only: &Executor| {
+                is_named || !has_brokers || (only.adapter == Adapter::Tune && self.repository.mentions(None, MARKER))
+            };
+            let executor =
+                if let [only] = &lineup.executors.read()[..] { stands(only).then(|| only.id()) } else { None };
             if let Some((state, goal)) = self.attach_job(&input(Charter { executor, ..charter.clone() }), request)? {
                 return self.report(&state, Some(goal), Ok(()));
             }
@@ -175,7 +211,7 @@ pub(super) fn goal_spec(
     settings: &Settings,
 ) -> Result<GoalSpec> {
     let gates = gates.iter().map(|gate| own_gate(gate, settings)).collect::<Result<_>>()?;
-    Ok(GoalSpec { text: goal_text(text, settings)?, gates, metric })
+    Ok(GoalSpec { text: plain_text(text, settings)?, gates, metric })
 }
 
 pub(super) fn usual_jobs() -> u32 {
@@ -186,13 +222,14 @@ pub(super) fn usage(message: impl Into<String>, hint: impl Into<String>) -> Faul
     Fault::new(Code::Usage, message, hint)
 }
 
-pub(super) fn goal_text(argument: String, settings: &Settings) -> Result<String> {
-    let limit = settings.limits.text;
-    let mut bytes = argument.into_bytes();
-    if bytes == b"-" {
-        bytes.clear();
-        io::stdin().take(limit.0.saturating_add(1)).read_to_end(&mut bytes).doing("read the goal from stdin")?;
-    }
+/// `-` is the caller's stdin.
+fn goal_text(argument: String, console: &dyn Console, settings: &Settings) -> Result<String> {
+    let most = settings.limits.text.0.saturating_add(1);
+    plain_text(if argument == "-" { console.read_input(most)? } else { argument.into_bytes() }, settings)
+}
+
+pub(super) fn plain_text(bytes: impl Into<Vec<u8>>, settings: &Settings) -> Result<String> {
+    let (bytes, limit) = (bytes.into(), settings.limits.text);
     if bytes.len() as u64 > limit.0 {
         let message = format!("the text is longer than {limit} (limits.text)");
         return Err(Fault::new(

@@ -3,7 +3,7 @@
 use std::env;
 use std::sync::Arc;
 
-use ascender_actors::model::{Code, Digest, Fault, Metric, Result, Tree};
+use ascender_actors::model::{Code, Digest, Fault, Metric, Result, Scope, Tree};
 use ascender_actors::ports::Workshop;
 
 use super::Node;
@@ -12,10 +12,12 @@ use super::session::SystemClock;
 use crate::bases::{Bases, Recipe};
 use crate::checks::guards::Globs;
 use crate::checks::{Checks, Protection};
-use crate::executors::{Executors, Shared};
+use crate::executors::{Brokers, Executors, Shared};
 use crate::files::make_private_folder;
 use crate::git::UserRepository;
 use crate::ledger::Store;
+use crate::peers::Verifiers;
+use crate::peers::wire::Product;
 use crate::runner::Runner;
 use crate::sandbox::{self, Policy};
 use crate::settings::Settings;
@@ -25,8 +27,8 @@ pub struct Machinery {
     pub bases: Arc<Bases>,
     pub checks: Arc<Checks>,
     pub repository: Arc<UserRepository>,
-    store: Arc<Store>,
-    settings: Settings,
+    pub store: Arc<Store>,
+    pub settings: Settings,
 }
 
 impl Node {
@@ -60,8 +62,19 @@ impl Node {
         let gates = settings.gates().iter().map(|gate| &gate.run);
         let verdicts = gates.chain(settings.metric.iter().flat_map(Metric::verdicts)).cloned().collect();
         let protection = Protection { scope: settings.scope.clone(), verdicts };
-        let checks =
-            Arc::new(Checks::new(self.repository.clone(), bases.clone(), runner.clone(), store.clone(), protection));
+        let verifiers = self.desk.get().cloned().map(|desk| {
+            let (product, bases, store, runner) =
+                (shared(settings, true), bases.clone(), store.clone(), runner.clone());
+            Arc::new(Verifiers { desk, product, bases, store, runner, failed: Default::default() })
+        });
+        let checks = Arc::new(Checks::new(
+            self.repository.clone(),
+            bases.clone(),
+            runner.clone(),
+            store.clone(),
+            protection,
+            verifiers,
+        ));
         Ok(Machinery { runner, bases, checks, repository, store, settings: settings.clone() })
     }
 
@@ -90,9 +103,9 @@ impl Node {
         })
     }
 
-    pub(super) fn workshop(&self, machinery: &Machinery, lineup: &Lineup) -> Workshop {
+    pub(super) fn executors(&self, machinery: &Machinery, lineup: &Lineup) -> Executors {
         let (console, settings) = (self.console.clone(), &machinery.settings);
-        let executors = Executors {
+        Executors {
             executors: lineup.executors.clone(),
             limits: settings.limits,
             gatekeeping: settings.gateway.clone(),
@@ -102,17 +115,35 @@ impl Node {
             runner: machinery.runner.clone(),
             store: machinery.store.clone(),
             narrator: Arc::new(move |errand, action| console.action(errand, action)),
+            brokers: self.desk.get().cloned().map(|desk| Brokers {
+                desk,
+                product: shared(settings, false),
+                settings: settings.fleet,
+            }),
             shared: Shared::default(),
-        };
+        }
+    }
+
+    pub(super) fn workshop(&self, machinery: &Machinery, lineup: &Lineup) -> Workshop {
         Workshop {
-            rules: settings.rules(),
+            rules: machinery.settings.rules(),
             roster: lineup.roster.clone(),
             clock: Arc::new(SystemClock),
             artifacts: machinery.store.clone(),
-            executors: Arc::new(executors),
+            executors: Arc::new(self.executors(machinery, lineup)),
             checks: machinery.checks.clone(),
             repository: machinery.repository.clone(),
         }
+    }
+}
+
+/// What a peer is told of the settings. Only one that `is_trusted` learns what is hidden.
+fn shared(settings: &Settings, is_trusted: bool) -> Product {
+    let hidden = if is_trusted { settings.scope.hidden.clone() } else { Vec::new() };
+    Product {
+        scope: Scope { hidden, ..settings.scope.clone() },
+        setup: settings.product.setup.clone(),
+        setup_timeout: settings.product.setup_timeout,
     }
 }
 

@@ -15,25 +15,35 @@ mod job;
 mod keys;
 mod lineup;
 mod machinery;
+mod peers;
 mod portfolio;
 mod queries;
 mod recover;
 pub mod reply;
 pub mod request;
 mod session;
+mod site;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use ascender_actors::model::{Cycle, Errand, Event, Result, State};
+use ascender_actors::model::{Branch, Cycle, Errand, Event, Result, State};
+
+use serde_json::Value;
 
 use crate::git::Repository;
 use crate::ledger::Ledger;
+use crate::peers::{Caller, Commands, Desk};
+pub use inbox::new_input_id;
+pub use machinery::Machinery;
+pub use peers::remote_file;
 use reply::Reply;
 use request::{
     BenchRequest, BudgetRequest, ChangeRequest, ConfigurationRequest, ContextRequest, ExecutorRequest, GateRequest,
     GoalRequest, InboxRequest, LedgerRequest, PolicyRequest, Request, RunRequest,
 };
+pub use session::runtime;
+pub use site::Site;
 
 /// The person or program that made the request.
 pub trait Console: Send + Sync {
@@ -55,6 +65,27 @@ pub trait Console: Send + Sync {
 
     /// Whether a command may have the caller's own streams.
     fn lends_streams(&self) -> bool;
+
+    /// Up to `most` bytes of their stdin.
+    fn read_input(&self, most: u64) -> Result<Vec<u8>>;
+
+    /// A line of a command that reports as it goes: as JSON, and in words.
+    fn record(&self, record: &Value, text: &str);
+
+    /// The same for an event of the ledger, which is the command's result.
+    fn event(&self, seq: i64, record: &Value, text: &str);
+
+    /// They have all the events that they want up to this one.
+    fn mark(&self, seq: i64);
+
+    /// Nobody is reading any more.
+    fn is_gone(&self) -> bool;
+
+    /// `None` on the owner's own machine.
+    fn caller(&self) -> Option<&Caller>;
+
+    /// How to carry out other machines' command lines, for the product at `root`.
+    fn commands(&self, root: PathBuf) -> Commands;
 }
 
 struct Node {
@@ -62,11 +93,17 @@ struct Node {
     /// Where the state lives: inside the git folder, where `git clean` and test runners never look.
     folder: PathBuf,
     console: Arc<dyn Console>,
+    /// Once it listens.
+    desk: OnceLock<Arc<Desk>>,
 }
 
 pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> Result<Reply> {
     let node = || Node::at(directory, console.clone());
+    console.caller().map_or(Ok(()), |caller| request.authorise(caller.role))?;
     match request {
+        Request::Peer(request) => peers::handle(request, directory, node),
+        Request::Broker(request) => crate::broker::run(request, directory, console).map(|()| Reply::Streamed),
+        Request::Events(request) => node()?.events(request).map(|()| Reply::Streamed),
         Request::Demo { folder } => {
             demo::run(folder.map(|folder| directory.join(folder)), console).map(|it| Reply::Demo(it.into()))
         }
@@ -137,9 +174,21 @@ pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> 
 }
 
 impl Node {
+    fn new(repository: Repository, console: Arc<dyn Console>) -> Self {
+        Self { folder: repository.common.join("ascender"), repository, console, desk: OnceLock::new() }
+    }
+
+    /// The branch that a job builds on. One from another machine does not follow what is checked out here.
+    fn base_branch(&self, state: &State) -> Result<Branch> {
+        state
+            .base
+            .clone()
+            .filter(|_| self.console.caller().is_some())
+            .map_or_else(|| self.repository.base_branch(state.base.as_ref()), Ok)
+    }
+
     fn at(directory: &Path, console: Arc<dyn Console>) -> Result<Self> {
-        let repository = Repository::find(directory)?;
-        let node = Self { folder: repository.common.join("ascender"), repository, console };
+        let node = Self::new(Repository::find(directory)?, console);
         // No command looks at a checkout that is half written. One that cannot be settled blocks whoever would write it.
         match node.checkout().recover() {
             Ok(done) => done.into_iter().for_each(|done| node.console.notice(done)),

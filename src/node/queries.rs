@@ -133,6 +133,8 @@ impl Node {
             executor_output: store.text(attempt.log)?,
             failing_output: store.text(failing)?,
             caveats: change.map(|change| change.caveats).unwrap_or_default(),
+            signed: attempt.signed,
+            verifier: run.findings.as_ref().and_then(|findings| findings.verifier),
             gates: run.findings.unwrap_or_default().gates,
             confirmation: run.confirmation,
             parent: run.parent,

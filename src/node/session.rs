@@ -13,11 +13,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use super::Node;
-use super::inbox::Inbox;
+use super::inbox::{Inbox, new_input_id};
 use super::lineup::Lineup;
 use super::machinery::Machinery;
 use crate::files::{acquired, lock_file, make_private_folder};
 use crate::ledger::{Ledger, Writer};
+use crate::peers::Caller;
 
 /// Held for as long as an owner runs.
 const OWNER_LOCK: &str = "owner.lock";
@@ -99,6 +100,13 @@ impl Node {
 
     /// Puts the input in the inbox, and sees it taken: by this process if nobody else is writing.
     pub(super) fn submit(&self, input: &Input) -> Result<Receipt> {
+        if let Some(Caller { peer, intake, .. }) = self.console.caller() {
+            let id = new_input_id();
+            return match intake.submit(id.clone(), input.clone(), Some(*peer), RECEIPT_WAIT)? {
+                Some(receipt) => receipt.map(|id| Receipt { id, queued: false }),
+                None => Ok(Receipt { id: Some(id.0), queued: true }),
+            };
+        }
         make_private_folder(&self.folder)?;
         let (inbox, since) = (Inbox::of(&self.folder), Instant::now());
         let id = inbox.put(input)?;
@@ -219,6 +227,10 @@ impl Owner<'_> {
         let workshop = self.node.workshop(machinery, &self.lineup);
         let supervisor = Supervisor::for_work(journal.clone(), inbox.clone(), workshop, self.autonomy.clone());
         runtime.block_on(supervisor.run(stopped, || machinery.runner.cancel()))
+    }
+
+    pub fn journal(&self) -> Journal {
+        self.session.journal.clone()
     }
 
     pub fn state(&self) -> State {

@@ -1,10 +1,9 @@
 //! Reads settings files, says precisely what is wrong with one, and lays them over one another.
 
 use std::collections::HashSet;
-use std::env;
 use std::fs::File;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use ascender_actors::model::{
     Code, CommandLine, Direction, Doing, Fault, Lifecycle, Measure, Metric, Portfolio, Result,
@@ -13,9 +12,9 @@ use bytesize::ByteSize;
 use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
 
-use super::{LONGEST_TIMEOUT, Limits, Settings, registry};
+use super::{Fleet, LONGEST_TIMEOUT, Limits, Settings, registry};
 use crate::checks::guards::Globs;
-use crate::files::if_present;
+use crate::files::{if_present, user_folder};
 use crate::gateway::is_host_pattern;
 
 pub const FILE: &str = "ascender.toml";
@@ -34,9 +33,9 @@ impl Source {
 
     /// The user's own file, which needs no accepting.
     pub fn user() -> Result<Option<Self>> {
-        let config = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-        let Some(config) = config.or_else(|| Some(env::home_dir()?.join(".config"))) else { return Ok(None) };
-        let path = config.join("ascender/config.toml");
+        let Ok(path) = user_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("config.toml")) else {
+            return Ok(None);
+        };
         Ok(Self::read(&path, Limits::default().settings_file)?
             .map(|text| Self { name: path.display().to_string(), text }))
     }
@@ -164,6 +163,13 @@ impl Settings {
                     .then(|| "`lifecycle` needs counts of 1 or more, and at most 1,024 candidates".into())
             })
             .or_else(|| portfolio_flaw(&self.portfolio).map(|flaw| format!("`portfolio` needs {flaw}")))
+            .or_else(|| {
+                let Fleet { lease, run_timeout } = self.fleet;
+                (!(2..=3_600).contains(&lease.as_secs()) || run_timeout.is_zero() || run_timeout > LONGEST_TIMEOUT)
+                    .then(|| {
+                        "`fleet` needs a `lease` from 2s to 1h, and a `run_timeout` above zero and under a year".into()
+                    })
+            })
             .or_else(|| host.map(|host| format!("`{host}` in gateway.hosts is not a host name")))
             .or_else(|| (!(usd.is_finite() && usd >= 0.0)).then(|| "`daily_usd` must be 0 or more".into()))
             .or_else(|| globs.into_iter().find_map(|patterns| Globs::new(patterns).err()))

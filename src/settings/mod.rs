@@ -38,6 +38,7 @@ pub struct Settings {
     pub lifecycle: Lifecycle,
     pub portfolio: Portfolio,
     pub promotion: Promotion,
+    pub fleet: Fleet,
     pub gateway: Gatekeeping,
     pub limits: Limits,
     pub sandbox: Sandboxing,
@@ -59,6 +60,25 @@ pub struct Product {
 impl Default for Product {
     fn default() -> Self {
         Self { intent: None, setup: None, setup_timeout: Duration::from_secs(30 * 60) }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Fleet {
+    /// How long a broker keeps a run after its last heartbeat. A silent link ends after half of it. It holds from the owner's start.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String", extend("kind" = "duration"))]
+    pub lease: Duration,
+    /// How long a broker's executor may take over one run.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String", extend("kind" = "duration"))]
+    pub run_timeout: Duration,
+}
+
+impl Default for Fleet {
+    fn default() -> Self {
+        Self { lease: Duration::from_secs(30), run_timeout: Duration::from_secs(15 * 60) }
     }
 }
 

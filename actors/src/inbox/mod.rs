@@ -55,7 +55,7 @@ impl Core for InboxCore {
                     let mut events = Vec::new();
                     for (id, input) in inbox.list()?.into_iter().filter(|(id, _)| !taken.contains(id)) {
                         events.push(match input {
-                            Ok(input) => Event::InputTaken { id, input },
+                            Ok(input) => Event::InputTaken { id, input, by: None },
                             Err(why) => inbox.quarantine(&id).map(|()| Event::InputQuarantined { id, why })?,
                         });
                     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Candidate, Errand, ExecutorId, Fault, Form, Stage, Time, Tree, Verdict};
+use super::{Allowance, Attempt, Candidate, Errand, ExecutorId, Fault, Form, Lease, RunId, Stage, Time, Tree, Verdict};
 
 /// Values of the literals marked for the tuner, as source text, by a key that survives unrelated edits.
 pub type Point = BTreeMap<String, String>;
@@ -22,11 +22,14 @@ pub struct Trial {
 pub struct Call {
     pub executor: ExecutorId,
     pub errand: Errand,
+    /// On a broker, the owner's run that this is.
+    pub for_run: Option<RunId>,
+    /// On an owner, the broker that makes it.
+    pub lease: Option<Lease>,
+    pub allowance: Option<Allowance>,
     pub stage: Stage,
     /// Of the answer to a question.
     pub form: Option<Form>,
-    /// If its allowance is less than the executor's own.
-    pub time_limit: Option<Duration>,
     pub generation: u32,
     /// The run's place among `cohort_size`, from 1.
     pub number: u32,

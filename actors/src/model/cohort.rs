@@ -158,13 +158,23 @@ impl Cohort {
 
     /// The lowest place that still needs a run.
     pub fn vacancy(&self) -> Option<u32> {
+        self.vacancies().next()
+    }
+
+    /// Those that may get one now. Once there is a nominee, they wait to see whether that wins.
+    pub fn openings(&self) -> impl Iterator<Item = u32> {
+        let waits = self.live().any(|run| run.phase > Phase::Screened);
+        self.vacancies().filter(move |_| !waits)
+    }
+
+    fn vacancies(&self) -> impl Iterator<Item = u32> {
         let mut taken: Vec<_> = self.variants().iter().map(|variant| variant.stopped).collect();
         for run in self.runs.iter().filter(|run| run.counts()) {
             if let Some(place) = taken.get_mut(run.number as usize - 1) {
                 *place = true;
             }
         }
-        (1..).zip(taken).find_map(|(number, taken)| (!taken).then_some(number))
+        (1..).zip(taken).filter_map(|(number, taken)| (!taken).then_some(number))
     }
 
     /// No more runs are coming, and each that is still in it has passed its gates and waits.

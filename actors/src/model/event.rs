@@ -3,9 +3,9 @@ use serde::{Deserialize, Serialize};
 use super::{
     Advice, Archive, Attempt, Baseline, BenchId, Branch, Change, ChangeId, Charge, Charter, CommitId, Condition,
     Confirmation, ContextId, Elite, Ending, Entry, Errand, Evaluations, ExecutorId, Failure, Fault, Findings, Gate,
-    GoalId, GoalSpec, GoalStatus, Hypothesis, Input, InputId, Lesson, LessonId, Mark, Note, Pause, Petition,
-    ProposalId, Protocol, Published, Question, QuestionId, Ranking, Recorded, Replay, RunId, Score, Tactic, Terms,
-    Time, Variant, VariantId, Verdict, Wait,
+    GoalId, GoalSpec, GoalStatus, Hypothesis, Input, InputId, Lease, Lesson, LessonId, Mark, Membership, Note, Offer,
+    Pause, PeerId, Petition, ProposalId, Protocol, Published, Question, QuestionId, Ranking, Recorded, Replay, RunId,
+    Score, Tactic, Terms, Time, Variant, VariantId, Verdict, Wait,
 };
 
 /// One fact in the ledger. They are grouped by the actor that records them; those that name no goal belong to the
@@ -29,10 +29,22 @@ pub enum Event {
         presumed: Vec<(Time, u64, Charge)>,
     },
 
+    // The way in from other machines.
+    Listening {
+        addresses: Vec<String>,
+    },
+    /// `None` when its link has ended.
+    PeerOffered {
+        peer: PeerId,
+        offer: Option<Offer>,
+    },
+
     // The inbox.
     InputTaken {
         id: InputId,
         input: Input,
+        /// `None` is whoever can write to the state's folder.
+        by: Option<PeerId>,
     },
     InputQuarantined {
         id: InputId,
@@ -128,6 +140,9 @@ pub enum Event {
         why: String,
     },
 
+    MembershipChanged {
+        change: Membership,
+    },
     BenchRegistered {
         bench: BenchId,
         protocol: Box<Protocol>,
@@ -213,6 +228,10 @@ pub enum Event {
     RunOpened {
         run: RunId,
         number: u32,
+    },
+    RunLeased {
+        run: RunId,
+        lease: Lease,
     },
     CallReserved {
         errand: Errand,

@@ -38,6 +38,7 @@ pub enum Code {
     AllowanceSpent,
     NoSandbox,
     AnotherOwner,
+    PeerRefused,
 
     LedgerDamaged,
 
@@ -46,6 +47,7 @@ pub enum Code {
     Git,
     Sandbox,
     ProviderUnreachable,
+    Network,
     Internal,
 
     Interrupted,
@@ -61,9 +63,9 @@ impl Code {
             | MissingProgram | NoExecutor | ExecutorRefused | SetupFailed | GateRed | GateTimeout | MetricFailed
             | NewerFormat => 2,
             SettingsNotAccepted | Reserved | BudgetSpent | EvaluationsSpent | AllowanceSpent | NoSandbox
-            | AnotherOwner => 3,
+            | AnotherOwner | PeerRefused => 3,
             LedgerDamaged => 4,
-            DiskFull | Io | Git | Sandbox | ProviderUnreachable | Internal => 5,
+            DiskFull | Io | Git | Sandbox | ProviderUnreachable | Network | Internal => 5,
             Interrupted => 130,
         }
     }

@@ -53,6 +53,8 @@ pub struct Terms {
     pub standing: bool,
     /// In each of its generations, if not as the settings say.
     pub candidates: Option<u32>,
+    /// With any, only brokers that have them all make its candidates.
+    pub labels: Vec<String>,
 }
 
 impl Default for Terms {
@@ -79,6 +81,7 @@ impl Default for Terms {
             interfaces: Vec::new(),
             standing: false,
             candidates: None,
+            labels: Vec::new(),
         }
     }
 }

@@ -76,6 +76,8 @@ serial_id!(NoteId, 'n');
 serial_id!(ProposalId, 'p');
 serial_id!(RecordId, 'a');
 serial_id!(BenchId, 'b');
+serial_id!(PeerId, 'm');
+serial_id!(InviteId, 't');
 text_id!(CommitId);
 text_id!(ExecutorId);
 text_id!(

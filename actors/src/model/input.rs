@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BenchId, Branch, Change, Charter, Digest, GoalId, GoalSpec, Lesson, LessonId, Motion, NoteKind, ProposalId,
-    Protocol, Score, Stage, Terms, Time, Tree, VariantId,
+    BenchId, Branch, Change, Charter, Digest, GoalId, GoalSpec, Lesson, LessonId, Membership, Motion, NoteKind,
+    ProposalId, Protocol, Score, Stage, Terms, Time, Tree, VariantId,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -66,6 +66,7 @@ pub enum Input {
         spec: Box<GoalSpec>,
         branch: Branch,
         candidates: u32,
+        labels: Vec<String>,
         salt: u64,
     },
     Register {
@@ -76,6 +77,7 @@ pub enum Input {
         bench: BenchId,
         score: Score,
     },
+    Peers(Membership),
     Portfolio(Control),
     Agora {
         motion: Motion,

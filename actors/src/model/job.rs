@@ -36,6 +36,10 @@ pub struct Charter {
     pub executor: Option<ExecutorId>,
     /// Set when a person is waiting for it. Such a job starts from their uncommitted work, and is never split.
     pub request: Option<u64>,
+    /// That person is on another machine, so the uncommitted work here is not theirs.
+    pub from_afar: bool,
+    /// As a goal's.
+    pub labels: Vec<String>,
     /// For a survey: the gates are wanted, and not only the replay.
     pub wants_health: bool,
     /// Frozen by the job's first generation: a job that is resumed keeps them.
@@ -87,7 +91,7 @@ pub struct Job {
 impl Job {
     /// How to look at the user's work, at its start and between generations.
     pub fn looks(&self) -> (Look, Look) {
-        match (self.charter.request, &self.charter.by_hand) {
+        match (self.charter.request.filter(|_| !self.charter.from_afar), &self.charter.by_hand) {
             // A stray file between two steps must not cost the cohort its parent.
             (_, Some(Handling::Run | Handling::Select(_))) => (Look::Commits, Look::Commits),
             (Some(_), _) => (Look::Checkout, Look::Commits),

@@ -3,7 +3,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::text::{counted, number};
-use super::{CommitId, Digest, GateSummary, Measure};
+use super::{CommitId, Digest, GateSummary, Measure, PeerId};
 
 /// How the parent stands. Every candidate is compared with it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -101,6 +101,8 @@ pub struct Confirmation {
     /// `None` where the owner vouches that the metric is exact.
     pub error_rate: Option<f64>,
     pub guardrails: Vec<Guardrail>,
+    /// The machine that took its last pairs, if not the owner's.
+    pub verifier: Option<PeerId>,
 }
 
 /// How another metric stood up to a nominee, on fresh pairs.

@@ -10,7 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::text::headline;
-use super::{Choice, Decision, Digest, Event, ExecutorId, Fault, GoalId, Hypothesis, RunId, Tree, VariantId};
+use super::{
+    Attempt, Choice, Decision, Digest, Event, ExecutorId, Fault, GoalId, Hypothesis, Placement, RunId, Token, Tree,
+    VariantId, Verdict,
+};
 
 const LARGEST_ANSWER: usize = 64 << 10;
 
@@ -30,6 +33,8 @@ pub struct Question {
     pub text: String,
     /// Artifacts to quote after it, each with its heading.
     pub exhibits: Vec<(String, Digest)>,
+    /// Of a leased run.
+    pub placement: Option<Placement>,
     /// What the executor may read.
     pub tree: Tree,
     /// The executor that has it, or that answered it.
@@ -49,6 +54,8 @@ pub enum Purpose {
     Approaches(GoalId),
     Ranking(GoalId),
     Ballot(VariantId),
+    /// On a broker, its owner. The one exhibit is the whole prompt.
+    Lease(Token),
 }
 
 /// The shape of an answer.
@@ -64,22 +71,24 @@ pub enum Form {
 
 impl Question {
     pub fn new(purpose: Purpose, stage: Stage, text: String, tree: Tree) -> Self {
-        Self { purpose, stage, text, exhibits: Vec::new(), tree, executor: None, answer: None }
+        Self { purpose, stage, text, exhibits: Vec::new(), placement: None, tree, executor: None, answer: None }
     }
 
     pub fn ask(purpose: Purpose, stage: Stage, text: String, tree: Tree) -> Event {
         Event::QuestionAsked { question: Box::new(Self::new(purpose, stage, text, tree)) }
     }
 
-    pub fn form(&self) -> Form {
-        match (self.purpose, self.stage) {
+    /// Mutation answers with files.
+    pub fn form(&self) -> Option<Form> {
+        Some(match (self.purpose, self.stage) {
             (Purpose::Approaches(_), _) => Form::Approaches,
             (Purpose::Ranking(_), _) => Form::Preference,
             (Purpose::Ballot(_), _) => Form::Ballot,
             (_, Stage::Discovery) => Form::Suggestions,
             (_, Stage::Planning) => Form::Plan,
-            (_, Stage::Evaluation | Stage::Mutation) => Form::Judgement,
-        }
+            (_, Stage::Evaluation) => Form::Judgement,
+            (_, Stage::Mutation) => return None,
+        })
     }
 }
 
@@ -93,6 +102,14 @@ pub enum Advice {
     Approaches(Approaches),
     Preference(Preference),
     Ballot(Ballot),
+    Mutation(Box<Made>),
+}
+
+/// What came of a leased run, until the owner has it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Made {
+    pub attempt: Attempt,
+    pub trouble: Option<Verdict>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -41,7 +41,7 @@ pub struct Route {
 }
 
 /// How long a usage limit is waited out.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 pub struct RetryPolicy {
     pub mode: RetryMode,
     /// Added to a reported reset.

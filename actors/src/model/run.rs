@@ -3,8 +3,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ChangeId, Charge, CohortId, CommitId, Confirmation, Digest, ExecutorId, GoalId, Petition, Point, RunId, Screening,
-    Time, VariantId,
+    ChangeId, Charge, CohortId, CommitId, Confirmation, Digest, ExecutorId, GoalId, Lease, PeerId, Petition, Point,
+    RunId, Screening, Signed, Time, VariantId,
 };
 
 /// One executor attempt on one parent, with its evidence.
@@ -19,6 +19,8 @@ pub struct Run {
     pub number: u32,
     pub parent: CommitId,
     pub executor: ExecutorId,
+    /// While a broker has it.
+    pub lease: Option<Lease>,
     pub phase: Phase,
     pub started: Time,
     pub ended: Option<Time>,
@@ -109,6 +111,7 @@ pub struct Attempt {
     pub candidate: Option<Candidate>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub petitions: Vec<Petition>,
+    pub signed: Option<Signed>,
 }
 
 /// The frozen difference between a run's tree and its parent's.
@@ -144,6 +147,8 @@ pub struct Findings {
     pub tainted: bool,
     /// What the metric printed beside its value.
     pub diagnostics: Option<Digest>,
+    /// The machine that ran its gates, if not the owner's.
+    pub verifier: Option<PeerId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

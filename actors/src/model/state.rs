@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Advice, Agora, Allowance, Baseline, BenchId, Benchmark, Branch, ChangeId, Code, Cohort, CohortId, CommitId,
-    Condition, Context, ContextId, Discovery, Effort, Errand, ExecutorId, Failure, Fault, GoalId, GoalSpec, GoalStatus,
-    Health, Input, InputId, Lesson, LessonId, Line, Look, NoteId, Origin, Phase, Published, Purpose, Pursuit, Question,
-    QuestionId, Recorded, Rest, Run, RunId, Spend, Standing, Survey, Time, VariantId,
+    Condition, Context, ContextId, Discovery, Effort, Errand, ExecutorId, Failure, Fault, Fleet, GoalId, GoalSpec,
+    GoalStatus, Health, Input, InputId, Lesson, LessonId, Line, Look, NoteId, Origin, Phase, Published, Purpose,
+    Pursuit, Question, QuestionId, Recorded, Rest, Run, RunId, Spend, Standing, Survey, Time, VariantId,
 };
 
 /// What the events add up to. It holds what decisions need and no history, so a checkpoint of it stays small.
@@ -44,6 +44,7 @@ pub struct State {
     /// Those in force, each cut to what a prompt takes.
     pub lessons: BTreeMap<LessonId, Lesson>,
     pub agora: Agora,
+    pub fleet: Fleet,
     /// The latest.
     pub benchmark: Option<Benchmark>,
 
@@ -231,8 +232,12 @@ impl State {
     pub fn allowance(&self, errand: Errand) -> Option<Allowance> {
         match errand {
             Errand::Run(_) => self.cohort()?.generation.tactic.allowance,
-            Errand::Question(id) => matches!(self.questions.get(&id)?.purpose, Purpose::Approaches(_))
-                .then_some(self.focused()?.job.charter.portfolio.allowance()),
+            Errand::Question(id) => match self.questions.get(&id)? {
+                Question { purpose: Purpose::Approaches(_), .. } => {
+                    Some(self.focused()?.job.charter.portfolio.allowance())
+                }
+                question => question.placement?.allowance,
+            },
         }
     }
 

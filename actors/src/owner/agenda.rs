@@ -144,7 +144,10 @@ pub fn agenda(state: &State, roster: &Roster, tunable: bool, now: Time) -> Vec<E
             return known.clone();
         }
         let obstacle = match choose(roster, state, &wish, now).0 {
-            Choice::Now { .. } => None,
+            Choice::Now { .. } | Choice::Lease => None,
+            Choice::Later(at) if state.fleet.listening => {
+                Some(Obstacle::NoCapacity("no executor or broker is free".into(), Some(at)))
+            }
             Choice::Later(at) => Some(Obstacle::NoCapacity(format!("no executor can answer before {at}"), Some(at))),
             Choice::Never(fault) => {
                 Some(Obstacle::NoCapacity(headline(fault.message.split(". ").next().unwrap_or_default(), 200), None))
@@ -175,7 +178,12 @@ pub(super) fn wish(Pursuit { goal, .. }: &Pursuit, roster: &Roster, tunable: boo
     let tuner =
         roster.routes.iter().find(|route| !route.charged).filter(|_| measured && goal.terms.origin == Origin::Survey);
     let may_tune = tunable && roster.tuner_suits(measured, !goal.spec.gates.is_empty());
-    Wish { only: tuner.map(|route| route.id.clone()), may_tune, ..Wish::to(Stage::Mutation) }
+    Wish {
+        only: tuner.map(|route| route.id.clone()),
+        may_tune,
+        labels: goal.terms.labels.clone(),
+        ..Wish::to(Stage::Mutation)
+    }
 }
 
 fn obstacle(

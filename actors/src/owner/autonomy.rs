@@ -334,6 +334,7 @@ fn charter(pursuit: &Pursuit, roster: &Roster, workshop: &Workshop, tunable: boo
     Charter {
         effort: Effort { generations, candidates, jobs, plans, escalates, adaptive, ..Effort::default() },
         portfolio,
+        labels: pursuit.goal.terms.labels.clone(),
         rules: workshop.rules.digest,
         executor: agenda::wish(pursuit, roster, tunable).only,
         ..Charter::default()

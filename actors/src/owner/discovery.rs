@@ -44,7 +44,7 @@ pub fn due(state: &State, roster: &Roster, now: Time) -> Option<Result<String, T
         _ if at > now => Some(Err(at)),
         Choice::Now { .. } if affordable => Some(Ok(why)),
         Choice::Later(at) => Some(Err(at)),
-        Choice::Now { .. } | Choice::Never(_) => None,
+        Choice::Now { .. } | Choice::Lease | Choice::Never(_) => None,
     }
 }
 

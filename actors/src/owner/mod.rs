@@ -4,6 +4,7 @@ pub mod agenda;
 mod autonomy;
 mod discovery;
 mod jobs;
+mod membership;
 mod steering;
 
 use std::sync::Arc;
@@ -29,7 +30,7 @@ impl Core for OwnerCore {
         if let Some((id, input)) = state.inputs.first_key_value() {
             // Inputs are handled in their order, whichever actor they are for.
             let meaning =
-                input.is_for_owner().then(|| steering::meaning(state, input.clone(), self.autonomy.is_some()));
+                input.is_for_owner().then(|| steering::meaning(state, input.clone(), self.autonomy.is_some(), now));
             return Step::record(meaning.into_iter().flat_map(|meaning| Event::handled(id, meaning)));
         }
         let Some(workshop) = &self.workshop else { return Step::idle() };

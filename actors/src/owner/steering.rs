@@ -2,13 +2,13 @@
 
 use crate::model::{
     Branch, Charter, Code, Event, Fault, Goal, GoalId, GoalSpec, GoalStatus, Input, Meaning, Order, Origin, Purpose,
-    Question, Result, State, Terms,
+    Question, Result, State, Terms, Time,
 };
 
 /// The most that a scope's weight moves in one revision.
 const WEIGHT_STEP: f64 = 0.25;
 
-pub fn meaning(state: &State, input: Input, autonomous: bool) -> Meaning {
+pub fn meaning(state: &State, input: Input, autonomous: bool, now: Time) -> Meaning {
     let events = match input {
         Input::AcceptSettings { text } => vec![Event::SettingsAccepted { text }],
         Input::Record { settings } => settings.into_iter().map(|setting| Event::SettingRecorded { setting }).collect(),
@@ -36,16 +36,17 @@ pub fn meaning(state: &State, input: Input, autonomous: bool) -> Meaning {
             let opened = Event::GoalOpened { goal, spec, terms, branch, salt };
             return Ok((base.into_iter().chain([opened]).collect(), Some(goal.to_string())));
         }
+        Input::Peers(change) => return super::membership::meaning(&state.fleet, change, now),
         Input::Portfolio(_) | Input::Agora { .. } => Vec::new(),
         Input::Register { protocol, salt } => {
             let bench = state.last_bench.next();
             return Ok((vec![Event::BenchRegistered { bench, protocol, salt }], Some(bench.to_string())));
         }
         Input::Score { bench, score } => vec![Event::TrialScored { bench, score }],
-        Input::Supervise { spec, branch, candidates, salt } => {
+        Input::Supervise { spec, branch, candidates, labels, salt } => {
             let (goal, mut events) = take_up(state, spec, branch, salt);
             let usual = state.pursuits.get(&goal).map(|known| known.goal.terms.clone()).unwrap_or_default();
-            let terms = Terms { standing: true, candidates: Some(candidates), ..usual };
+            let terms = Terms { standing: true, candidates: Some(candidates), labels, ..usual };
             events
                 .extend([Event::GoalRevised { goal, terms: terms.into() }, Event::GoalSetBack { goal, failure: None }]);
             return Ok((events, Some(goal.to_string())));

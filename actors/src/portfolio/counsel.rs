@@ -17,7 +17,12 @@ pub struct Counsel<'a> {
 impl Counsel<'_> {
     /// A stage that no executor can serve is left out.
     pub fn can_serve(&self, Pursuit { job, .. }: &Pursuit, stage: Stage) -> bool {
-        can_serve(self.roster, self.state, &Wish { only: job.charter.executor.clone(), ..Wish::to(stage) }, self.now)
+        can_serve(
+            self.roster,
+            self.state,
+            &Wish { only: job.charter.executor.clone(), labels: job.charter.labels.clone(), ..Wish::to(stage) },
+            self.now,
+        )
     }
 
     /// Gives each its id.

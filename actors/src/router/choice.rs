@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use super::leases;
+use crate::model::text::some_of;
 use crate::model::{Code, ExecutorId, Fault, Roster, Route, Stage, Standing, State, Time, Typical, Yield};
 
 /// Priorities less than this apart are near equals.
@@ -16,7 +18,12 @@ const LEAST_SHARE: f64 = 0.1;
 
 #[derive(Debug, PartialEq)]
 pub enum Choice {
-    Now { executor: ExecutorId, charged: bool },
+    Now {
+        executor: ExecutorId,
+        charged: bool,
+    },
+    /// A broker has a slot free.
+    Lease,
     Later(Time),
     Never(Fault),
 }
@@ -27,6 +34,8 @@ pub struct Wish {
     pub stage: Stage,
     pub only: Option<ExecutorId>,
     pub may_tune: bool,
+    /// With any, only a broker that has them all may mutate.
+    pub labels: Vec<String>,
     /// These two hold only if some executor fits them that is neither paused nor spent.
     pub other_than: Option<ExecutorId>,
     pub stronger_than: Option<ExecutorId>,
@@ -36,7 +45,15 @@ pub struct Wish {
 
 impl Wish {
     pub fn to(stage: Stage) -> Self {
-        Self { stage, only: None, may_tune: false, other_than: None, stronger_than: None, record: None }
+        Self {
+            stage,
+            only: None,
+            may_tune: false,
+            labels: Vec::new(),
+            other_than: None,
+            stronger_than: None,
+            record: None,
+        }
     }
 }
 
@@ -47,6 +64,27 @@ pub fn can_serve(roster: &Roster, state: &State, wish: &Wish, now: Time) -> bool
 
 /// Also gives the paused executors whose probe is due.
 pub fn choose(roster: &Roster, state: &State, wish: &Wish, now: Time) -> (Choice, Vec<ExecutorId>) {
+    if !leases::free_slots(state, wish, now).is_empty() {
+        return (Choice::Lease, Vec::new());
+    }
+    let (choice, probes) = match wish.stage == Stage::Mutation && !wish.labels.is_empty() {
+        true => {
+            let message = format!("no broker is connected that has the labels {}", some_of(&wish.labels));
+            (
+                Choice::Never(Fault::new(Code::NoExecutor, message, "start one with `ascender broker --label NAME`")),
+                Vec::new(),
+            )
+        }
+        false => choose_here(roster, state, wish, now),
+    };
+    match (choice, leases::next_chance(state, wish, now)) {
+        (Choice::Never(_), Some(chance)) => (Choice::Later(chance), probes),
+        (Choice::Later(at), Some(chance)) => (Choice::Later(at.min(chance)), probes),
+        (choice, _) => (choice, probes),
+    }
+}
+
+fn choose_here(roster: &Roster, state: &State, wish: &Wish, now: Time) -> (Choice, Vec<ExecutorId>) {
     let (fresh, stage) = (Standing::default(), wish.stage);
     let allowed =
         |route: &&Route| wish.only.as_ref().is_none_or(|only| route.id == *only) && (route.charged || wish.may_tune);

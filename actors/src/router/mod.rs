@@ -1,25 +1,30 @@
 //! Finds an executor for each run and question, reserves its call, and waits when none can answer.
 
 mod choice;
+mod leases;
 mod meter;
 mod outcome;
 mod prompt;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use crate::actor::{Core, Step, Task};
 use crate::journal::Journal;
 use crate::model::{
-    Active, Approach, Attempt, Call, Code, Errand, Event, ExecutorId, Fault, Phase, Purpose, Question, QuestionId,
-    Roster, Route, Run, RunId, Stage, State, Status, Time, Tree, Verdict,
+    Active, Approach, Attempt, Call, Code, Errand, Event, ExecutorId, Fault, Phase, Placement, Purpose, Question,
+    QuestionId, RetryPolicy, Role, Roster, Route, Run, RunId, Stage, State, Status, Time, Tree, Verdict,
 };
 use crate::ports::Workshop;
 pub use choice::{Choice, Wish, can_serve, choose};
 use meter::CallMeter;
 use outcome::Circumstances;
 use prompt::Brief;
+
+/// The longest that a broker keeps a lease that none of its executors can start on.
+const BRIEF_WAIT: Duration = Duration::from_secs(10);
 
 pub struct RouterCore {
     workshop: Arc<Workshop>,
@@ -57,16 +62,21 @@ impl RouterCore {
             }
             Errand::Question(id) => {
                 let question @ Question { stage, tree, executor, .. } = state.questions.get(&id)?;
-                let call =
-                    Call { form: Some(question.form()), ..plain_call(errand, *stage, executor.clone()?, tree.clone()) };
+                let mut call =
+                    Call { form: question.form(), ..plain_call(errand, *stage, executor.clone()?, tree.clone()) };
+                if let Some(Placement { run, generation, number, cohort_size, seed, .. }) = question.placement {
+                    call = Call { for_run: Some(run), generation, number, cohort_size, seed, ..call };
+                }
                 (call, None, Some((question.clone(), prompt::background(state, &workshop))), false)
             }
         };
-        let Route { retry, charged, .. } =
-            *workshop.roster.read().routes.iter().find(|route| route.id == call.executor)?;
+        let route = workshop.roster.read().routes.iter().find(|route| route.id == call.executor).cloned();
+        let route = route.filter(|_| call.lease.is_none());
         // The tuner's results compare only if nothing but its literals differ.
-        call.parent.candidate.take_if(|_| !charged);
-        call.time_limit = state.allowance(errand).and_then(|allowance| allowance.time);
+        call.parent.candidate.take_if(|_| route.as_ref().is_some_and(|route| !route.charged));
+        // A broker waits out its own usage limits.
+        let retry = route.map(|route| route.retry).or(call.lease.map(|_| RetryPolicy::default()))?;
+        call.allowance = state.allowance(errand);
         let refusals = refusals(state, &call.executor);
         Some(Box::new(move || {
             if let Some(brief) = brief {
@@ -94,10 +104,31 @@ impl Core for RouterCore {
         if let Some(events) = state.active().and_then(|active| combine(state, active)) {
             return Step::record(events);
         }
-        let calls = under_way.iter().filter(|effect| matches!(effect, Effect::Call(_))).count();
         let roster = self.workshop.roster.read();
+        // A lease outlasts its owner's process, so its result is awaited whenever nothing awaits it.
+        let leased = |errand: &Errand| matches!(errand, Errand::Run(run) if state.run(*run).is_some_and(|it| it.lease.is_some()));
+        if let Some(active) = state.active().filter(|_| !state.fleet.leases.is_empty() || state.fleet.listening) {
+            let wish = mutation_wish(state, &roster, active, None);
+            let granted = active
+                .pursuit
+                .job
+                .may_call()
+                .then(|| leases::grant(state, active, &wish, &|run| idle(Errand::Run(run)), now));
+            let unheard = active.cohort.runs.iter().filter(|run| run.lease.is_some()).map(|run| Errand::Run(run.id));
+            let effects: Vec<_> = unheard.filter(|errand| idle(*errand)).map(Effect::Call).collect();
+            let events = granted.unwrap_or_default();
+            if !events.is_empty() || !effects.is_empty() {
+                // Those that were waiting behind these get their turn at once.
+                return Step { events, effects, wake_at: Some(now) };
+            }
+        }
+        let calls = under_way.iter().filter(|effect| matches!(effect, Effect::Call(errand) if !leased(errand))).count();
         let Some(Demand { errand, wish, opening }) = demand(state, &roster, &idle, calls) else {
-            return idle_probes(state, &roster, under_way, now);
+            let mut step = idle_probes(state, &roster, under_way, now);
+            let chance =
+                state.active().and_then(|it| leases::next_chance(state, &mutation_wish(state, &roster, it, None), now));
+            step.wake_at = step.wake_at.into_iter().chain(chance).min();
+            return step;
         };
         let (choice, probes) = match state.pursuit().filter(|pursuit| pursuit.job.calls_left() == Some(0)) {
             Some(_) => (
@@ -111,8 +142,15 @@ impl Core for RouterCore {
                 Step::record(opening.into_iter().chain([Event::CallReserved { errand, executor, charged }]))
                     .then(Effect::Call(errand))
             }
+            // Another broker may be able to start at once.
+            Choice::Later(at) if at > now + BRIEF_WAIT && is_for_an_owner(state, errand) => {
+                let fault = Fault::new(Code::NoExecutor, format!("no executor can answer before {at}"), "wait");
+                Step::record([give_up(errand, fault)])
+            }
             Choice::Later(at) => Step::wake_at(at),
+            Choice::Lease => Step::idle(),
             // A call under way may yet be refunded, and a probe may yet succeed.
+            Choice::Never(fault) if is_for_an_owner(state, errand) => Step::record([give_up(errand, fault)]),
             Choice::Never(_) if !under_way.is_empty() || !probes.is_empty() => Step::idle(),
             Choice::Never(fault) => Step::record([give_up(errand, fault)]),
         };
@@ -157,7 +195,7 @@ fn loose_end(state: &State, idle: &dyn Fn(Errand) -> bool) -> Option<Event> {
     let Active { pursuit, cohort, .. } = state.active()?;
     cohort.live().filter(|run| idle(Errand::Run(run.id))).find_map(|run| {
         let reason = match run.phase {
-            Phase::Calling => "its call was lost",
+            Phase::Calling if run.lease.is_none() => "its call was lost",
             Phase::Waiting if cohort.is_stopped(run) => &Verdict::stopped().reason,
             Phase::Waiting => &pursuit.job.held.as_ref()?.message,
             _ => return None,
@@ -209,24 +247,37 @@ fn demand(state: &State, roster: &Roster, idle: &dyn Fn(Errand) -> bool, calls: 
             opening: None,
         });
     }
-    let Active { pursuit, cohort, baseline, .. } = state.active()?;
+    let active @ Active { pursuit, cohort, .. } = state.active()?;
     if !pursuit.job.may_call() || calls >= pursuit.job.charter.effort.jobs as usize {
         return None;
     }
     let (run, opening) = match cohort.in_phase(Phase::Waiting).find(|run| idle(Errand::Run(run.id))) {
         Some(run) => (run.id, None),
-        // Once there is a nominee, a vacancy waits to see whether that wins.
-        None if cohort.live().any(|run| run.phase > Phase::Screened) => return None,
-        None => {
-            (state.last_run.next(), Some(Event::RunOpened { run: state.last_run.next(), number: cohort.vacancy()? }))
-        }
+        None => (
+            state.last_run.next(),
+            Some(Event::RunOpened { run: state.last_run.next(), number: cohort.openings().next()? }),
+        ),
     };
-    let may_tune = roster.tuner_suits(baseline.metric.is_some(), baseline.falls_short());
-    let draw = (pursuit.derive("executor", run.0) >> 11) as f64 / (1u64 << 53) as f64;
-    let record = pursuit.job.charter.portfolio.learning.then(|| (pursuit.search.yields.clone(), draw));
-    let stronger_than = cohort.generation.tactic.outdo.clone();
-    let wish = Wish { only, may_tune, stronger_than, record, ..Wish::to(Stage::Mutation) };
-    Some(Demand { errand: Errand::Run(run), wish, opening })
+    Some(Demand { errand: Errand::Run(run), wish: mutation_wish(state, roster, active, Some(run)), opening })
+}
+
+fn mutation_wish(
+    state: &State,
+    roster: &Roster,
+    Active { pursuit, cohort, baseline, .. }: Active,
+    run: Option<RunId>,
+) -> Wish {
+    let (charter, has_brokers) = (&pursuit.job.charter, state.fleet.suited(Role::Broker, &[]).next().is_some());
+    let may_tune = roster.tuner_suits(baseline.metric.is_some(), baseline.falls_short() && !has_brokers);
+    let draw = |run: RunId| (pursuit.derive("executor", run.0) >> 11) as f64 / (1u64 << 53) as f64;
+    let record = run.filter(|_| charter.portfolio.learning).map(|run| (pursuit.search.yields.clone(), draw(run)));
+    let (only, labels, stronger_than) =
+        (charter.executor.clone(), charter.labels.clone(), cohort.generation.tactic.outdo.clone());
+    Wish { only, may_tune, labels, stronger_than, record, ..Wish::to(Stage::Mutation) }
+}
+
+fn is_for_an_owner(state: &State, errand: Errand) -> bool {
+    matches!(errand, Errand::Question(id) if state.questions.get(&id).is_some_and(|it| it.placement.is_some()))
 }
 
 /// An owner that chooses its own goals starts no job while its executors are paused, so they are probed unasked.
@@ -259,13 +310,15 @@ fn refusals(state: &State, executor: &ExecutorId) -> u32 {
 }
 
 fn plain_call(errand: Errand, stage: Stage, executor: ExecutorId, parent: Tree) -> Call {
-    let (form, time_limit, prompt, trials, parent_loss, seed) = Default::default();
+    let (form, for_run, lease, allowance, prompt, trials, parent_loss, seed) = Default::default();
     Call {
         executor,
         errand,
         stage,
         form,
-        time_limit,
+        for_run,
+        lease,
+        allowance,
         generation: 1,
         number: 1,
         cohort_size: 1,
@@ -281,6 +334,7 @@ fn mutation(Active { pursuit, cohort, baseline, line }: Active, state: &State, r
     let run = state.run(run)?;
     let measured = baseline.metric.as_ref().zip(pursuit.goal.spec.metric.as_ref());
     Some(Call {
+        lease: run.lease,
         generation: run.generation,
         number: run.number,
         cohort_size: cohort.variants().len() as u32,
@@ -294,4 +348,13 @@ fn mutation(Active { pursuit, cohort, baseline, line }: Active, state: &State, r
             Tree { candidate: cohort.variant(run.number)?.start, ..line.tree() },
         )
     })
+}
+
+/// How many more calls a broker's own executors and caps could take now, as far as is known, or why none.
+pub fn room(roster: &Roster, state: &State, now: Time) -> Result<u64, String> {
+    match choose(roster, state, &Wish::to(Stage::Mutation), now).0 {
+        Choice::Now { .. } | Choice::Lease => Ok(state.spend.usage(None, now).calls_left(&roster.budget).0),
+        Choice::Later(at) => Err(format!("no executor can answer before {at}")),
+        Choice::Never(fault) => Err(fault.message),
+    }
 }

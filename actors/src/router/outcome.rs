@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::model::{
-    Answer, Attempt, Call, Code, Errand, Event, ExecutorId, Fault, Form, Pause, Refusal, RetryMode, RetryPolicy,
-    Status, Time, Verdict, Wait,
+    Advice, Answer, Attempt, Call, Code, Errand, Event, ExecutorId, Fault, Made, Pause, Refusal, RetryMode,
+    RetryPolicy, Status, Time, Verdict, Wait,
 };
 
 /// The first and the longest wait, doubling in between.
@@ -44,12 +44,16 @@ pub fn record(Call { errand, executor, form, .. }: Call, answer: Answer, circums
             [Event::CallEnded { run, attempt }].into_iter().chain(closed).collect()
         }
         Errand::Question(question) => {
-            let answer = trouble
-                .map_or_else(|| form.unwrap_or(Form::Judgement).read(&text), |it| Err(it.reason))
-                .map_err(|why| {
-                    let message = format!("the executor `{executor}` gave no valid answer: {why}");
-                    Fault::new(Code::InvalidAnswer, message, "ask again, or ask a stronger model")
-                });
+            let Some(form) = form else {
+                return vec![Event::QuestionAnswered {
+                    question,
+                    answer: Ok(Advice::Mutation(Made { attempt, trouble }.into())),
+                }];
+            };
+            let answer = trouble.map_or_else(|| form.read(&text), |it| Err(it.reason)).map_err(|why| {
+                let message = format!("the executor `{executor}` gave no valid answer: {why}");
+                Fault::new(Code::InvalidAnswer, message, "ask again, or ask a stronger model")
+            });
             vec![Event::QuestionAnswered { question, answer }]
         }
     }

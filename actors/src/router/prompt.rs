@@ -173,7 +173,10 @@ pub fn background(state: &State, workshop: &Workshop) -> String {
 }
 
 pub fn question(question: &Question, background: &str, workshop: &Workshop) -> Result<String> {
-    let task = match question.form() {
+    let Some(form) = question.form() else {
+        return Ok(workshop.artifacts.text(question.exhibits.first().map(|(_, prompt)| *prompt))?.unwrap_or_default());
+    };
+    let task = match form {
         Form::Suggestions => "Propose the work on it that is most worth doing",
         Form::Plan => "Plan how to meet the goal below",
         Form::Approaches => "Think of different ways to make progress on the goal below",
@@ -190,7 +193,7 @@ pub fn question(question: &Question, background: &str, workshop: &Workshop) -> R
             indented(&workshop.artifacts.text(Some(*digest))?.unwrap_or_default())
         );
     }
-    let schema = question.form().schema();
+    let schema = form.schema();
     Ok(format!("{prompt}{background}\n# Your answer\n\nEnd with one JSON object that fits this schema:\n\n{schema}\n"))
 }
 

@@ -5,7 +5,7 @@ use super::logbook::{Halt, Logbook, missable};
 use super::sequential::{Decision, Test, error_share};
 use super::{Examiner, seed};
 use crate::model::text::counted;
-use crate::model::{Event, Guardrail, Metric, Pair, Reference, Result, Run, RunId, Status, Verdict};
+use crate::model::{Confirmation, Event, Guardrail, Metric, Pair, Reference, Result, Run, RunId, Status, Verdict};
 use crate::ports::Miss;
 
 impl Examiner {
@@ -20,7 +20,7 @@ impl Examiner {
         let rejected = |reason| Event::RunClosed { run: run.id, verdict: Verdict::new(Status::Rejected, reason) };
         let mut test = Test::new(metric, metric.margin(reference.value()), error_share(run.nomination.unwrap_or(1)));
         let mut confirmation = match self.pairs(book, run, metric, |pair| test.add(pair))? {
-            Ok(Decision::Confirmed(confirmation)) => confirmation,
+            Ok(Decision::Confirmed(confirmation)) => Confirmation { verifier: self.verifier(), ..confirmation },
             Ok(Decision::Unproven { wins, pairs }) => {
                 let pairs = counted(pairs, "fresh pair");
                 return Ok(vec![rejected(format!(
@@ -67,8 +67,12 @@ impl Examiner {
         for index in 1.. {
             // A coin picks who goes first, so that drift and warm caches favour neither.
             let (random, mut values) = (self.derive(&purpose, index), [0.0; 2]);
+            // A whole pair counts wherever it was taken, and half of one only on the same machine.
+            let half = |machine: &str, side| format!("{purpose} {index} {side} {machine}");
+            let machine = book.endings(&half("", 0)).find(|machine| book.holds(&half(machine, 1))).map(String::from);
+            let machine = machine.unwrap_or_else(|| self.machine().to_string());
             for side in if random & 1 == 0 { [0, 1] } else { [1, 0] } {
-                let purpose = format!("{purpose} {index} {side}");
+                let purpose = half(&machine, side);
                 if !book.holds(&purpose) && !std::mem::replace(&mut built, true) {
                     for (side, bench) in benches.iter_mut().enumerate() {
                         if let Err(miss) = bench.rule_out_a_lucky_build(metric, seed(self.workshop.clock.random()))? {

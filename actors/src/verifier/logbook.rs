@@ -52,6 +52,11 @@ impl Logbook {
         self.known.contains_key(purpose)
     }
 
+    /// How each purpose that begins with `start` goes on.
+    pub fn endings<'a>(&'a self, start: &'a str) -> impl Iterator<Item = &'a str> {
+        self.known.range(start.to_owned()..).map_while(move |(purpose, _)| purpose.strip_prefix(start))
+    }
+
     /// The value that was read for `purpose`, or else a new one.
     pub fn read(&mut self, purpose: String, measure: impl FnOnce() -> Result<Result<f64, Miss>>) -> Result<f64, Halt> {
         if let Some(value) = self.known.get(&purpose) {
@@ -110,6 +115,8 @@ impl Logbook {
             Ok(events) => events,
             Err(Halt::Starved) => vec![Event::JobHeld { fault: starved(self.budget.unwrap_or_default()) }],
             Err(Halt::Needless) => Vec::new(),
+            // The work is still to be done, and another machine will get it.
+            Err(Halt::Fault(Fault { code: Code::Network, .. })) => Vec::new(),
             Err(Halt::Miss(miss)) => return Err(Fault::internal(format!("a metric {}, unheeded", miss.how))),
             Err(Halt::Fault(fault)) => return self.save().and(Err(fault)),
         };

@@ -17,10 +17,10 @@ use parking_lot::Mutex;
 use crate::actor::{Core, Step, Task};
 use crate::journal::Journal;
 use crate::model::{
-    Active, Cohort, CohortId, Event, Gate, GateResult, GateSummary, GoalId, Handling, Health, Job, Metric, Phase,
-    Pursuit, Result, Run, RunId, State, Status, Time, Tree, Verdict, derive,
+    Active, Cohort, CohortId, Event, Gate, GateResult, GateSummary, GoalId, Handling, Health, Job, Metric, PeerId,
+    Phase, Pursuit, Result, Run, RunId, State, Status, Time, Tree, Verdict, derive,
 };
-use crate::ports::{Bench, Miss, Workshop};
+use crate::ports::{Bench, Miss, Station, Workshop};
 pub use baseline::{obstacle, unmeasurable};
 pub use logbook::starved;
 use logbook::{Halt, Logbook};
@@ -65,6 +65,8 @@ impl Core for VerifierCore {
         if job.is_starved() || cohort.winner().is_some() {
             return step;
         }
+        let slots: u32 = state.fleet.verifiers(&job.charter.labels).map(|peer| peer.offer.slots).sum();
+        let room = if slots > 0 { slots } else { job.charter.effort.jobs } as usize;
         let mut screening: Vec<_> = cohort
             .live()
             .filter(|run| run.phase > Phase::Frozen || under_way.contains(&Effect::Screen(run.id)))
@@ -73,7 +75,7 @@ impl Core for VerifierCore {
         for run in waiting.filter(|run| !under_way.contains(&Effect::Screen(run.id))) {
             if let Some(verdict) = shared_verdict(run, job, &screening) {
                 step.events.push(Event::RunClosed { run: run.id, verdict });
-            } else if under_way.len() + step.effects.len() < job.charter.effort.jobs as usize {
+            } else if under_way.len() + step.effects.len() < room {
                 step.effects.push(Effect::Screen(run.id));
                 screening.push(run);
             }
@@ -91,7 +93,9 @@ impl Core for VerifierCore {
 
     fn prepare(&self, effect: &Effect, state: &State) -> Option<Task> {
         let (pursuit, line) = state.settled()?;
-        let examiner = Examiner::new(self.workshop.clone(), pursuit, line.tree(), state.locked_for(pursuit));
+        let verifiers: Vec<_> = state.fleet.verifiers(&pursuit.job.charter.labels).map(|peer| peer.id).collect();
+        let station = self.workshop.checks.station(&verifiers);
+        let examiner = Examiner::new(self.workshop.clone(), station, pursuit, line.tree(), state.locked_for(pursuit));
         let measured = || Some((pursuit.goal.spec.metric.clone()?, state.baseline()?.metric.clone()?));
         let (run, work): (_, Work) = match *effect {
             Effect::CheckParent(..) => {
@@ -105,7 +109,7 @@ impl Core for VerifierCore {
             }
             Effect::Race(id) => {
                 let (runs, (metric, reference)) = (state.cohort()?.live().cloned().collect(), measured()?);
-                let heat = format!("{id} {}", pursuit.confirmations);
+                let heat = format!("{id} {} {}", pursuit.confirmations, examiner.machine());
                 (None, Box::new(move |book| examiner.race(book, runs, (&metric, &reference), &heat)))
             }
             Effect::Confirm(id) => {
@@ -171,6 +175,8 @@ fn shared_verdict(run: &Run, job: &Job, screening: &[&Run]) -> Option<Verdict> {
 /// What every check of one goal on one parent has in common.
 struct Examiner {
     workshop: Arc<Workshop>,
+    /// All its benches are on this one machine, so both halves of every pair are.
+    station: Option<Box<dyn Station>>,
     parent: Tree,
     /// Each with whether it is the goal's own.
     gates: Vec<(Gate, bool)>,
@@ -185,7 +191,13 @@ struct Examiner {
 }
 
 impl Examiner {
-    fn new(workshop: Arc<Workshop>, pursuit: &Pursuit, parent: Tree, locked: Vec<String>) -> Self {
+    fn new(
+        workshop: Arc<Workshop>,
+        station: Option<Box<dyn Station>>,
+        pursuit: &Pursuit,
+        parent: Tree,
+        locked: Vec<String>,
+    ) -> Self {
         let spec = &pursuit.goal.spec;
         let untried =
             pursuit.written_gate.as_ref().filter(|written| !written.shown_to_fail).map(|written| written.gate.clone());
@@ -198,6 +210,7 @@ impl Examiner {
             screens_text: pursuit.job.charter.portfolio.screen_text,
             is_first_parent: pursuit.job.changes.is_empty(),
             parent,
+            station,
             workshop,
         }
     }
@@ -213,7 +226,20 @@ impl Examiner {
     }
 
     fn bench(&self, tree: &Tree) -> Result<Box<dyn Bench + '_>> {
-        self.workshop.checks.bench(tree, self.gates.iter().map(|(gate, _)| gate.clone()).collect())
+        let gates = self.gates.iter().map(|(gate, _)| gate.clone()).collect();
+        match &self.station {
+            Some(station) => station.bench(tree, gates),
+            None => self.workshop.checks.bench(tree, gates),
+        }
+    }
+
+    fn verifier(&self) -> Option<PeerId> {
+        self.station.as_ref().map(|station| station.peer())
+    }
+
+    /// Its name in the logbook, in which the owner is `m0`.
+    fn machine(&self) -> PeerId {
+        self.verifier().unwrap_or_default()
     }
 
     fn summarise(&self, gate: &Gate, own: bool, result: &GateResult) -> Result<GateSummary> {

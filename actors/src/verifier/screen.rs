@@ -13,7 +13,7 @@ const FAR_BEHIND: f64 = 4.0;
 
 impl Examiner {
     pub(super) fn screen(&self, book: &mut Logbook, run: &Run, baseline: &Baseline) -> Result<Vec<Event>, Halt> {
-        let mut findings = Findings::default();
+        let mut findings = Findings { verifier: self.verifier(), ..Findings::default() };
         let verdict = self.examine(book, run, baseline, &mut findings)?;
         let closed = verdict.map(|verdict| Event::RunClosed { run: run.id, verdict });
         book.forget();
@@ -90,8 +90,9 @@ impl Examiner {
         let is_far_behind = |pair: &Pair| metric.better().gain(pair.parent, pair.candidate) < -FAR_BEHIND * step;
         let mut pairs = Vec::new();
         for (index, known) in (0..).zip(&reference.values) {
-            let (seed, purpose) =
-                (seed(self.derive("screen", index)), |side| format!("screen {} {index} {side}", run.id));
+            let (seed, purpose) = (seed(self.derive("screen", index)), |side| {
+                format!("screen {} {index} {side} {}", run.id, self.machine())
+            });
             let candidate = match missable(book.read(purpose(1), || bench.measure(metric, seed)))? {
                 Ok(value) => value,
                 Err(miss) => return Ok(Some(self.missed(metric, &miss)?)),

@@ -75,6 +75,7 @@ impl<'a> Test<'a> {
             interval: interval(gains),
             error_rate,
             guardrails: Vec::new(),
+            verifier: None,
         }
     }
 }

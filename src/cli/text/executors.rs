@@ -55,7 +55,9 @@ pub fn advice(page: &mut String, Advised { answer, .. }: &Advised) {
         Advice::Planning(plan) => {
             (1..).zip(&plan.steps).for_each(|(number, step)| say!(page, "{number}. {}", step.text))
         }
-        other @ (Advice::Approaches(_) | Advice::Preference(_) | Advice::Ballot(_)) => say!(page, "{}", word(other)),
+        other @ (Advice::Approaches(_) | Advice::Preference(_) | Advice::Ballot(_) | Advice::Mutation(_)) => {
+            say!(page, "{}", word(other))
+        }
         Advice::Evaluation(judgement) => say!(page, "{}: {}", word(judgement.verdict), judgement.summary),
     }
 }

@@ -24,6 +24,7 @@ macro_rules! say {
 mod bench;
 mod executors;
 mod lifecycle;
+mod peers;
 mod portfolio;
 
 pub use lifecycle::cycle;
@@ -105,7 +106,11 @@ pub fn render(reply: &Reply) -> String {
                 [it.id.to_string(), it.goal.to_string(), it.executor.to_string(), it.status.to_string(), reason]
             }),
         ),
-        Reply::Sandboxed(_) => {}
+        Reply::Sandboxed(_) | Reply::Streamed => {}
+        Reply::Invited(invited) => say!(page, "{}", invited.ticket),
+        Reply::Joined(joined) => peers::joined(page, joined),
+        Reply::Peers(all) => peers::list(page, all),
+        Reply::Owners { owners } => peers::owners(page, owners),
         Reply::Verified(found) => verified(page, found),
         Reply::Recovered(Recovered { recovery: None }) => say!(page, "The ledger is intact, so nothing was changed."),
         Reply::Recovered(Recovered { recovery: Some(found) }) => recovery(page, found),
@@ -341,6 +346,8 @@ fn run(page: &mut String, detail: &RunDetail) {
             )),
         ),
         ("executor", Some(entry.executor.to_string())),
+        ("signed by", detail.signed.as_ref().map(|signed| signed.key.clone())),
+        ("checked on", detail.verifier.map(|peer| peer.to_string())),
         ("spent", detail.cost.map(|Cost(charge)| charge.to_string())),
         ("parent", Some(detail.parent.short().into())),
         ("started", Some(entry.started.to_string())),

@@ -57,10 +57,8 @@ fn read_suite(source: &Source, settings: &Settings) -> Result<Vec<GoalSpec>> {
     if suite.task.is_empty() {
         return Err(source.fault(None, "it has no task", SHAPE));
     }
-    // The space keeps a lone dash from standing for stdin.
-    let read = |Task { text, metric, gates }| {
-        task(format!("{text} "), &Yardstick { metric, ..Yardstick::default() }, &gates, settings)
-    };
+    let read =
+        |Task { text, metric, gates }| task(text, &Yardstick { metric, ..Yardstick::default() }, &gates, settings);
     suite.task.into_iter().map(read).collect()
 }
 

@@ -27,7 +27,8 @@ pub fn of(benchmark: Benchmark) -> Comparison {
         interval,
         totals: [0, 1].map(|arm| totals(trials.iter().filter(|trial| trial.arm == arm).collect())),
         shortfall: None,
-        benchmark,
+        // Whoever knew the salt could foresee the seeds.
+        benchmark: Benchmark { salt: 0, ..benchmark },
     }
 }
 

@@ -16,7 +16,7 @@ use ascender_actors::model::{
 use ascender_actors::ports::Clock;
 
 use super::Node;
-use super::job::{Commission, USUAL_CANDIDATES, goal_spec, goal_text, metric, usage, usual_jobs};
+use super::job::{Commission, USUAL_CANDIDATES, goal_spec, metric, plain_text, usage, usual_jobs};
 use super::lineup::Selection;
 use super::reply::{CohortStep, Controlled, Reply, Stopped};
 use super::request::{
@@ -99,7 +99,13 @@ impl Node {
         let (spec, known) = self.subject(&state, &settings, &entry)?;
         let adaptive = heeds_the_gate && settings.portfolio.mode == PortfolioMode::Adaptive;
         let effort = Effort { adaptive, ..entry.contest.pace.effort(count(known), size(&entry, known)) };
-        let commission = Commission { selection: entry.contest.means.selection(&spec)?, spec, effort, by_hand: None };
+        let commission = Commission {
+            selection: entry.contest.means.selection(&spec)?,
+            labels: entry.contest.means.labels,
+            spec,
+            effort,
+            by_hand: None,
+        };
         self.pursue(&settings, commission).map(|job| Reply::Job(job.into()))
     }
 
@@ -113,21 +119,25 @@ impl Node {
         }
         let (settings, state) = (self.settings_for_work()?, self.state()?);
         let (spec, known) = self.subject(&state, &settings, &entry)?;
-        let (selection, branch) =
-            (entry.contest.means.selection(&spec)?, self.repository.base_branch(state.base.as_ref())?);
+        let (selection, branch) = (entry.contest.means.selection(&spec)?, self.base_branch(&state)?);
         let attaches = state.autonomous && matches!(selection, Selection::ForJob { .. }) && self.owner_is_running()?;
         if !attaches {
             drop(self.become_owner()?);
         }
-        let input =
-            Input::Supervise { spec: spec.into(), branch, candidates: size(&entry, known), salt: SystemClock.random() };
+        let input = Input::Supervise {
+            spec: spec.into(),
+            branch,
+            candidates: size(&entry, known),
+            labels: entry.contest.means.labels.clone(),
+            salt: SystemClock.random(),
+        };
         let acknowledged = self.acknowledge(&input, None)?;
         let Some(goal) = acknowledged.id.as_ref().and_then(|id| id.parse().ok()).filter(|_| !attaches) else {
             return Ok(Reply::Acknowledged(acknowledged));
         };
         let (console, jobs) = (self.console.clone(), entry.contest.pace.jobs.unwrap_or_else(usual_jobs));
         let autonomy = Autonomy::new(None, INTERVAL, Some(jobs), Some(goal), move |cycle| console.cycle(cycle));
-        let state = self.run_cycles(autonomy, selection, false)?;
+        let state = self.run_cycles(autonomy, selection, false, None)?;
         Ok(Reply::Stopped(Stopped { handover: self.handover(&state, state.base.as_ref())? }))
     }
 
@@ -158,14 +168,19 @@ impl Node {
             _ => {}
         }
         let metric = metric(yardstick, settings)?;
-        let spec = goal_spec(text.unwrap_or(format!("Improve {}", metric.name)), &means.gates, Some(metric), settings)?;
-        let known = state.goal_for(&spec, &self.repository.base_branch(state.base.as_ref())?);
+        let spec = goal_spec(
+            text.map_or(Ok(format!("Improve {}", metric.name)), |text| self.text(text))?,
+            &means.gates,
+            Some(metric),
+            settings,
+        )?;
+        let known = state.goal_for(&spec, &self.base_branch(&state)?);
         Ok((spec, known))
     }
 
     /// On another branch the same words would be another goal.
     fn on_this_branch(&self, state: &State, Pursuit { goal, .. }: &Pursuit) -> Result<GoalSpec> {
-        match self.repository.base_branch(state.base.as_ref())? {
+        match self.base_branch(&state)? {
             branch if branch == goal.branch => Ok(goal.spec.clone()),
             branch => Err(usage(
                 format!("{} belongs to `{}`, and this is `{branch}`", goal.id, goal.branch),
@@ -185,8 +200,8 @@ impl Node {
         let plan =
             plan.map(|file| Source::required(&directory.join(file), settings.limits.settings_file)).transpose()?;
         let listed = plan.iter().flat_map(|plan| plan.text.split(['\n', '\r'])).filter(|line| !line.trim().is_empty());
-        let hypotheses = hypotheses.into_iter().chain(listed.map(|line| format!("{line} ")));
-        let hypotheses = hypotheses.map(|it| goal_text(it, &settings)).collect::<Result<Vec<_>>>()?;
+        let hypotheses = hypotheses.into_iter().chain(listed.map(String::from));
+        let hypotheses = hypotheses.map(|it| plain_text(it, &settings)).collect::<Result<Vec<_>>>()?;
         let count = count.unwrap_or(if hypotheses.is_empty() && plan.is_none() {
             USUAL_CANDIDATES
         } else {
@@ -213,7 +228,10 @@ impl Node {
         };
         let (effort, by_hand) =
             (Pace::default().effort(done(known) + 1, count), Some(Handling::Create { hypotheses, allowance }));
-        self.step(&settings, Commission { spec, effort, selection: Selection::ForJob { measured: true }, by_hand })
+        self.step(
+            &settings,
+            Commission { spec, effort, selection: Selection::ForJob { measured: true }, labels: Vec::new(), by_hand },
+        )
     }
 
     fn take_step(&self, which: Which, pace: Pace, selection: Selection, handling: Handling) -> Result<Reply> {
@@ -246,7 +264,13 @@ impl Node {
         let effort = pace.effort(done(Some(pursuit)) + 1, cohort.variants().len() as u32);
         self.step(
             &settings,
-            Commission { spec: self.on_this_branch(&state, pursuit)?, effort, selection, by_hand: Some(handling) },
+            Commission {
+                spec: self.on_this_branch(&state, pursuit)?,
+                effort,
+                selection,
+                labels: Vec::new(),
+                by_hand: Some(handling),
+            },
         )
     }
 
@@ -278,10 +302,6 @@ impl Node {
             withdrawn: false,
         };
         self.control(Control::Approve(lesson.into()), "Approved")
-    }
-
-    fn text(&self, text: String) -> Result<String> {
-        goal_text(text, &self.versions(&self.state()?)?.in_force()?)
     }
 
     fn control(&self, control: Control, verb: &'static str) -> Result<Reply> {

@@ -3,6 +3,7 @@
 mod bench;
 mod executors;
 mod lifecycle;
+mod peers;
 mod portfolio;
 
 use std::collections::BTreeMap;
@@ -10,7 +11,7 @@ use std::path::PathBuf;
 
 use ascender_actors::model::{
     Branch, Change, ChangeId, Code, CohortId, CommitId, Condition, Confirmation, ExecutorId, Fault, GateSummary, Goal,
-    GoalId, RunId, Status, Time, VariantId,
+    GoalId, PeerId, RunId, Signed, Status, Time, VariantId,
 };
 use serde::Serialize;
 
@@ -18,6 +19,7 @@ use crate::sandbox::Tier;
 pub use bench::*;
 pub use executors::*;
 pub use lifecycle::*;
+pub use peers::*;
 pub use portfolio::*;
 
 #[derive(Debug, Serialize)]
@@ -85,6 +87,14 @@ pub enum Reply {
     Agora(AgoraView),
     Proposal(Box<ProposalView>),
     Sealed(Sealed),
+    Invited(Invited),
+    Joined(Joined),
+    Peers(Peers),
+    Owners {
+        owners: Vec<Found>,
+    },
+    /// It has all been written already, line by line.
+    Streamed,
     Comparison(Box<Comparison>),
     Comparisons {
         benchmarks: Vec<Comparison>,
@@ -226,6 +236,10 @@ pub struct RunDetail {
     pub cost: Option<Cost>,
     /// The executor's own account.
     pub claim: Option<String>,
+    /// A broker's.
+    pub signed: Option<Signed>,
+    /// The machine that ran its gates, if not the owner's.
+    pub verifier: Option<PeerId>,
     pub gates: Vec<GateSummary>,
     pub confirmation: Option<Confirmation>,
     pub caveats: Vec<String>,

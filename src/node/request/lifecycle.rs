@@ -1,11 +1,12 @@
 //! Requests that run and steer the unattended owner.
 
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use ascender_actors::model::{Decision, GoalId, Order, Time};
 use clap::{Args, Subcommand, ValueEnum, value_parser};
 
-use super::{Page, named};
+use super::{Page, label, named};
 
 #[derive(Debug, Args)]
 pub struct Autonomous {
@@ -27,6 +28,9 @@ pub struct Autonomous {
     /// Candidates to work on at a time [default: one for each core, up to 4]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=128))]
     pub jobs: Option<u32>,
+    /// Let invited machines connect, at a UDP address such as 0.0.0.0:47000, and advertise it on the local network
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    pub listen: Option<SocketAddr>,
 }
 
 /// `None` is for ever.
@@ -74,6 +78,9 @@ pub struct AddGoal {
     /// A decision that it takes; it waits for as long as that is reserved
     #[arg(long, value_name = "DECISION", value_parser = named::<Decision>)]
     pub needs: Vec<Decision>,
+    /// A label that a broker must have to work on it, such as gpu
+    #[arg(long = "require", value_name = "LABEL", value_parser = label)]
+    pub labels: Vec<String>,
     /// What is to be changed
     #[arg(long, default_value = "product")]
     pub target: Target,
@@ -224,6 +231,10 @@ pub enum PolicyRequest {
 pub(super) fn cycles(text: &str) -> Result<Cycles, &'static str> {
     let count = if text == "infinity" { Ok(0) } else { text.parse().map_err(|_| "expected a number, or infinity") };
     count.map(|count| Cycles(Some(count).filter(|count| *count > 0)))
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.to_socket_addrs().ok().and_then(|mut all| all.next()).ok_or("expected HOST:PORT, such as 0.0.0.0:47000")
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {

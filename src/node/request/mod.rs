@@ -1,8 +1,10 @@
 //! Everything that can be asked. The comments are the command line's help.
 
+mod access;
 mod bench;
 mod executors;
 mod lifecycle;
+mod peers;
 mod portfolio;
 
 use std::path::PathBuf;
@@ -14,6 +16,7 @@ use serde::de::DeserializeOwned;
 pub use bench::*;
 pub use executors::*;
 pub use lifecycle::*;
+pub use peers::*;
 pub use portfolio::*;
 
 #[derive(Debug, Subcommand)]
@@ -61,6 +64,13 @@ pub enum Request {
     /// Compare two configurations at equal cost
     #[command(subcommand)]
     Bench(BenchRequest),
+    /// Other machines: invite them, join an owner, list and revoke
+    #[command(subcommand)]
+    Peer(PeerRequest),
+    /// Work for an owner on another machine, with this machine's executors, keys and caps
+    Broker(Broker),
+    /// Show the ledger's events, with who caused them
+    Events(Events),
     /// The pass-or-fail commands
     #[command(subcommand)]
     Gate(GateRequest),
@@ -187,6 +197,9 @@ pub struct Means {
     /// Use only this executor; `tune`, `codex-cli` and `claude-cli` need no settings
     #[arg(long, value_name = "ID", conflicts_with = "agent")]
     pub executor: Option<String>,
+    /// A label that a broker must have to work on it, such as gpu
+    #[arg(long = "require", value_name = "LABEL", value_parser = label, conflicts_with_all = ["agent", "executor"])]
+    pub labels: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, Args)]

@@ -114,6 +114,7 @@ impl Fold<'_> {
             parent: parent.clone(),
             // Any other run gets its executor with its call.
             executor: ExecutorId(if cohort.generation.tactic.kind == Round::Combining { "combine" } else { "" }.into()),
+            lease: None,
             phase: Phase::Waiting,
             started,
             ended: None,
@@ -132,6 +133,7 @@ impl Fold<'_> {
     pub(super) fn close_run(&mut self, id: RunId, verdict: Verdict) -> Option<()> {
         let at = self.at;
         self.settle(Errand::Run(id), false);
+        self.end_lease(Errand::Run(id), false);
         self.update(id, |run| (run.phase, run.ended, run.verdict) = (Phase::Closed, Some(at), Some(verdict.clone())))?;
         let run = self.state.run(id)?;
         let tainted = run.findings.as_ref().is_some_and(|findings| findings.tainted);

@@ -9,10 +9,11 @@ use crate::model::{
 };
 
 impl Fold<'_> {
-    /// Calls die with their owner. Frozen candidates and answers wait for their job to come again.
+    /// Calls die with their owner. Leases, frozen candidates and answers wait for their job to come again.
     pub(super) fn take_over(&mut self) {
         let cohort = self.state.focused().and_then(|pursuit| pursuit.job.cohort.as_ref());
-        let lost = cohort.iter().flat_map(|cohort| cohort.live()).filter(|run| run.attempt.is_none());
+        let lost =
+            cohort.iter().flat_map(|cohort| cohort.live()).filter(|run| run.attempt.is_none() && run.lease.is_none());
         for run in lost.map(|run| run.id).collect::<Vec<_>>() {
             self.close_run(run, Verdict::new(Status::Interrupted, "Ascender stopped before the executor finished"));
         }

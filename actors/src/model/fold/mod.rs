@@ -3,6 +3,7 @@
 mod agora;
 mod calls;
 mod cohorts;
+mod fleet;
 mod goals;
 mod jobs;
 mod line;
@@ -11,8 +12,8 @@ mod search;
 use std::collections::VecDeque;
 
 use super::{
-    Benchmark, Change, Cohort, Context, Errand, Event, Fate, Generation, Goal, GoalId, Job, Lesson, Line, Note, Phase,
-    Purpose, Pursuit, Record, Rest, Run, RunId, State, Time, Trigger, WrittenGate,
+    Benchmark, Change, Cohort, Context, Errand, Event, Fate, Generation, Goal, GoalId, Job, Lesson, Line, Note, Peer,
+    Phase, Purpose, Pursuit, Record, Rest, Run, RunId, State, Time, Trigger, WrittenGate,
 };
 
 /// What the readings of a parent are filed under.
@@ -32,6 +33,7 @@ pub enum Row<'a> {
     Note(&'a Note),
     Agora(&'a Record),
     Benchmark(&'a Benchmark),
+    Peer(&'a Peer),
 }
 
 impl State {
@@ -54,6 +56,7 @@ impl Fold<'_> {
         match event {
             Event::OwnerStarted { autonomous } => {
                 self.take_over();
+                self.forget_links();
                 (self.state.autonomous, self.state.rest, self.state.blocked) = (autonomous, None, None);
                 self.state.questions.retain(|_, question| question.purpose != Purpose::Person);
                 self.state.executors.values_mut().for_each(|standing| standing.pause = None);
@@ -68,7 +71,13 @@ impl Fold<'_> {
             }
             Event::Rested { condition, why } => self.state.rest = Some(Rest { condition, why, at }),
 
-            Event::InputTaken { id, input } => {
+            Event::Listening { addresses } => {
+                (self.state.fleet.addresses, self.state.fleet.listening) = (addresses, true)
+            }
+            Event::PeerOffered { peer, offer } => self.note_offer(peer, offer)?,
+            Event::MembershipChanged { change } => self.change_membership(change)?,
+
+            Event::InputTaken { id, input, .. } => {
                 self.state.uncleared.insert(id.clone());
                 self.state.inputs.insert(id, input);
             }
@@ -150,10 +159,12 @@ impl Fold<'_> {
             Event::AgoraAdjourned => self.cohort()?.in_session = false,
 
             Event::RunOpened { run, number } => self.open_run(run, number)?,
+            Event::RunLeased { run, lease } => self.lease(run, lease)?,
             Event::CallReserved { errand, executor, charged } => self.reserve(errand, executor, charged)?,
             Event::CallMetered { errand, charge } => self.state.spend.meter(errand, charge, at),
             Event::CallEnded { run, attempt } => {
                 self.settle(Errand::Run(run), !attempt.cut_short);
+                self.end_lease(Errand::Run(run), true);
                 let (variant, petitions) = (self.state.run(run)?.variant, attempt.petitions.clone());
                 self.update(run, |run| (run.phase, run.attempt) = (Phase::Frozen, Some(attempt)))?;
                 self.cohort()?.petitions.extend(petitions.into_iter().map(|petition| (variant, petition)));

@@ -1,0 +1,120 @@
+//! The books of peers and their leases.
+
+use super::{Fold, Row, push_bounded};
+use crate::model::{Code, Errand, Invite, InviteId, Lease, Membership, Offer, Peer, PeerId, Phase, RunId};
+
+const DEAD_INVITES_KEPT: u32 = 64;
+const FULFILLED_KEPT: usize = 1_024;
+
+impl Fold<'_> {
+    /// The owner has found it in order.
+    pub(super) fn change_membership(&mut self, change: Membership) -> Option<()> {
+        let (at, fleet) = (self.at, &mut self.state.fleet);
+        match change {
+            Membership::Invite(invite) => {
+                fleet.invites.retain(|id, old| old.flaw(at).is_none() || id.0 + DEAD_INVITES_KEPT > invite.id.0);
+                fleet.last_invite = invite.id;
+                fleet.invites.insert(invite.id, invite);
+            }
+            Membership::Join { invite, key, name } => self.join(invite, key, name)?,
+            Membership::Void(invite) => fleet.invites.get_mut(&invite)?.void = true,
+            // Every ticket pins the key that has gone.
+            Membership::Rotate => fleet.invites.values_mut().for_each(|invite| invite.void = true),
+            Membership::Revoke(id) => {
+                let peer = fleet.peers.remove(&id)?;
+                // Otherwise it could come straight back under another key.
+                fleet.invites.entry(peer.invite).and_modify(|invite| invite.void = true);
+                (self.rows)(Row::Peer(&Peer { revoked: true, present: false, ..peer }));
+            }
+            Membership::Rekey { peer, key } => self.revise_peer(peer, |peer| peer.key = key)?,
+            Membership::Drain { peer, draining } => self.revise_peer(peer, |peer| peer.draining = draining)?,
+            Membership::Limit { peer, quota } => self.revise_peer(peer, |peer| peer.quota = quota)?,
+        }
+        Some(())
+    }
+
+    fn join(&mut self, invite: InviteId, key: String, name: String) -> Option<()> {
+        let (at, fleet) = (self.at, &mut self.state.fleet);
+        let Invite { role, uses, quota, .. } = fleet.invites.get_mut(&invite)?;
+        *uses = uses.saturating_sub(1);
+        let (id, (revoked, draining, leased, last_token, offer, present)) =
+            (fleet.last_peer.next(), Default::default());
+        let peer = Peer {
+            id,
+            key,
+            name,
+            role: *role,
+            invite,
+            joined: at,
+            revoked,
+            draining,
+            quota: *quota,
+            leased,
+            last_token,
+            offer,
+            present,
+            last_seen: at,
+        };
+        (self.rows)(Row::Peer(&peer));
+        fleet.last_peer = id;
+        fleet.peers.insert(id, peer);
+        Some(())
+    }
+
+    fn revise_peer(&mut self, id: PeerId, edit: impl FnOnce(&mut Peer)) -> Option<()> {
+        let peer = self.state.fleet.peers.get_mut(&id)?;
+        edit(peer);
+        (self.rows)(Row::Peer(peer));
+        Some(())
+    }
+
+    /// `None` when its link has ended.
+    pub(super) fn note_offer(&mut self, id: PeerId, offer: Option<Offer>) -> Option<()> {
+        let at = self.at;
+        if offer.as_ref().is_some_and(|offer| offer.slots > 0) {
+            self.state.stirred += 1;
+            let wanted_one = self.state.pursuits.values_mut().map(|pursuit| &mut pursuit.failure);
+            wanted_one.for_each(|failure| _ = failure.take_if(|failure| failure.fault.code == Code::NoExecutor));
+        }
+        self.revise_peer(id, |peer| {
+            (peer.present, peer.last_seen) = (offer.is_some(), at);
+            peer.offer = offer.unwrap_or(peer.offer.clone());
+        })
+    }
+
+    /// A new owner has no links yet.
+    pub(super) fn forget_links(&mut self) {
+        self.state.fleet.listening = false;
+        for id in self.state.fleet.peers.values().filter(|peer| peer.present).map(|peer| peer.id).collect::<Vec<_>>() {
+            self.note_offer(id, None);
+        }
+    }
+
+    pub(super) fn lease(&mut self, run: RunId, lease @ Lease { peer, token }: Lease) -> Option<()> {
+        let at = self.at;
+        self.state.fleet.last_token = token;
+        self.state.run(run).filter(|run| run.phase == Phase::Waiting)?;
+        self.state.fleet.leases.insert(token, (peer, run));
+        self.job()?.calls += 1;
+        self.update(run, |run| (run.phase, run.executor, run.lease) = (Phase::Calling, peer.into(), Some(lease)))?;
+        let peer = self.state.fleet.peers.get_mut(&peer)?;
+        peer.last_token = token;
+        if let Some(quota) = peer.quota {
+            peer.leased.push_back(at);
+            peer.leased.drain(..peer.leased.len().saturating_sub(quota as usize));
+        }
+        Some(())
+    }
+
+    /// From here on, its token is stale.
+    pub(super) fn end_lease(&mut self, errand: Errand, fulfilled: bool) -> Option<()> {
+        let Errand::Run(run) = errand else { return None };
+        let Lease { peer, token } = self.state.run(run)?.lease?;
+        self.state.fleet.leases.remove(&token)?;
+        if fulfilled {
+            self.state.executors.remove(&peer.into());
+            push_bounded(&mut self.state.fleet.fulfilled, token, FULFILLED_KEPT);
+        }
+        self.update(run, |run| run.lease = None)
+    }
+}

@@ -1,0 +1,105 @@
+//! Who may ask what from another machine. Each match is exhaustive, so a new request has to take a side.
+
+use ascender_actors::model::{Code, Fault, PortfolioMode, Result, Role};
+
+use super::*;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Access {
+    Read,
+    Steer,
+    /// It could widen what Ascender may do, or it runs or writes something on the owner's machine.
+    Owner,
+}
+
+impl Request {
+    pub fn authorise(&self, role: Role) -> Result<()> {
+        let (needs, hint) = match (self.access(), role) {
+            (Access::Read, Role::Viewer | Role::Operator) | (Access::Steer, Role::Operator) => return Ok(()),
+            (Access::Owner, _) => ("can be run only on the owner's machine", "run it there"),
+            _ => ("needs the role operator", "ask the owner for a ticket with that role"),
+        };
+        Err(Fault::new(Code::PeerRefused, format!("this machine has the role {role}, and that command {needs}"), hint))
+    }
+
+    fn access(&self) -> Access {
+        use Access::*;
+        match self {
+            Self::Check | Self::Verify | Self::Doctor | Self::Commands | Self::Events(_) => Read,
+            Self::Run(RunRequest::List(_) | RunRequest::Show { .. }) => Read,
+            Self::Context(ContextRequest::List(_)) | Self::Inbox(InboxRequest::List) => Read,
+            Self::Plan { force_discovery: false } => Read,
+            Self::Plan { force_discovery: true } | Self::AddGoal(_) | Self::AddContext(_) => Steer,
+            Self::Deliver(Deliver { means, .. }) => means.access(),
+            Self::Optimize(Optimize { contest, .. }) => contest.means.access(),
+            Self::Goal(GoalRequest::List(_) | GoalRequest::Inspect { .. } | GoalRequest::Forecast) => Read,
+            Self::Goal(GoalRequest::Steer(_)) => Steer,
+            Self::Change(ChangeRequest::List(_) | ChangeRequest::Explain { ask: false, .. }) => Read,
+            Self::Change(
+                ChangeRequest::Explain { .. } | ChangeRequest::Apply { .. } | ChangeRequest::Revert { .. },
+            ) => Owner,
+            Self::Budget(BudgetRequest::Show) | Self::Policy(PolicyRequest::List) => Read,
+            // That it only lowers them is checked against the caps in force.
+            Self::Budget(BudgetRequest::Set(caps)) => {
+                if caps.reset {
+                    Owner
+                } else {
+                    Steer
+                }
+            }
+            Self::Policy(PolicyRequest::Set { .. }) => Owner,
+            Self::Configuration(
+                ConfigurationRequest::Show | ConfigurationRequest::Get { .. } | ConfigurationRequest::Explain { .. },
+            ) => Read,
+            Self::Configuration(ConfigurationRequest::Accept | ConfigurationRequest::Set { .. }) => Owner,
+            Self::Executor(request) => {
+                if matches!(**request, ExecutorRequest::Status) {
+                    Read
+                } else {
+                    Owner
+                }
+            }
+            Self::Bench(BenchRequest::List(_) | BenchRequest::Show { .. }) => Read,
+            Self::Bench(BenchRequest::Paired(_)) => Owner,
+            Self::Portfolio(request) => request.access(),
+            Self::Peer(PeerRequest::List(_)) => Read,
+            Self::Peer(PeerRequest::Drain { undo: false, .. }) => Steer,
+            Self::Peer(_) | Self::Broker(_) | Self::Autonomous(_) | Self::Ledger(_) => Owner,
+            Self::Demo { .. } | Self::Init | Self::Gate(_) | Self::Sandbox { .. } => Owner,
+        }
+    }
+}
+
+impl Means {
+    fn access(&self) -> Access {
+        if self.agent.is_some() { Access::Owner } else { Access::Steer }
+    }
+}
+
+impl PortfolioRequest {
+    fn access(&self) -> Access {
+        use Access::*;
+        match self {
+            Self::Feedback(_)
+            | Self::Status
+            | Self::Explain(_)
+            | Self::Rank(_)
+            | Self::Verify
+            | Self::Policy { mode: None } => Read,
+            Self::Agora(AgoraRequest::Show { .. }) => Read,
+            Self::Autonomous(Drive { entry, .. }) | Self::Auto(Drive { entry, .. }) | Self::Next(entry) => {
+                entry.contest.means.access()
+            }
+            Self::Stop { .. }
+            | Self::Spawn(_)
+            | Self::Record(_)
+            | Self::Review(_)
+            | Self::Lesson(_)
+            | Self::Agora(_) => Steer,
+            Self::Policy { mode: Some(PortfolioMode::Off) } => Steer,
+            // These show what the gates print, hidden ones too.
+            Self::Launch(_) | Self::Preflight(_) => Owner,
+            Self::Policy { .. } | Self::Cohort(_) | Self::RunCohort(_) | Self::Select { .. } => Owner,
+        }
+    }
+}
