@@ -69,3 +69,25 @@ fn it_is_registered_first_obeys_the_caps_and_resumes() {
     }
     assert_eq!(product.json(&["bench", "list"])["benchmarks"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn there_is_no_verdict_if_nothing_could_be_judged() {
+    let reply = product(&agent("exit 1")).json(&["bench", "paired", "Raise it", "--calls", "1"]);
+    assert_eq!(reply["verdict"], "inconclusive");
+    assert_eq!(field(reply["totals"].as_array().unwrap(), "failed_trials"), ["6", "6"]);
+}
+
+#[test]
+fn ctrl_c_is_heeded_between_trials_and_a_commit_does_not_start_it_again() {
+    let product = contest(&(agent(CLIMB) + &metric("value", &format!("sleep 0.1; {READ}"), "exact = true")));
+    let command = ["bench", "paired", "Raise it", "--calls", "1", "--seeds", "1"];
+    let running = product.start(&command);
+    let ended = "SELECT count(*) FROM events WHERE body LIKE '%job_ended%'";
+    wait_for("the scoring", || {
+        product.state().join("ledger.db").exists() && product.ledger().query_row(ended, [], |row| row.get(0)) == Ok(1)
+    });
+    assert_eq!(running.interrupt(), Some(130));
+    product.commit();
+    assert_eq!(product.json(&command)["id"], "b1");
+    assert_eq!(product.json(&["budget", "show"])["calls_24h"], 2);
+}

@@ -113,3 +113,25 @@ fn a_cohort_whose_parent_has_moved_is_closed_and_no_other_is_opened() {
     assert_eq!(product.list("run", "id"), [""; 0]);
     product.fails(&["portfolio", "cohort", "--count", "3", "--hypothesis", "Only one"], 2, "usage");
 }
+
+#[test]
+fn stopping_ends_the_calls_under_way() {
+    let sleepers = Sleepers::new();
+    let product = measured(&sleepers.command(), READ);
+    let mut job = product.start(&optimize("2", "1"));
+    wait_for("both calls", || sleepers.count() == 2);
+    product.portfolio(&["stop", "v1"]);
+    wait_for("one to end", || sleepers.count() == 1);
+    product.portfolio(&["stop"]);
+    wait_for("the job to end", || job.0.try_wait().unwrap().is_some());
+    assert_eq!(sleepers.count(), 0);
+}
+
+#[test]
+fn what_would_spend_or_idle_for_ever_is_refused() {
+    let product = measured(CLIMB, READ);
+    product.fails(&["portfolio", "auto", "--cycles", "0"], 2, "usage");
+    product.portfolio(&["cohort", "--count", "2"]);
+    assert_has(product.fails(&["portfolio", "auto"], 2, "out_of_order"), "by hand");
+    product.fails(&["portfolio", "review", "v1", "Fine", "--by", "v99"], 2, "not_found");
+}

@@ -38,7 +38,7 @@ fn many_small_losses_do_not_add_up_past_the_tolerance() {
         two_metrics("awk 'NR == 1 { print $1 + 10 } NR == 2 { print $1 - 4 }' value.txt > new; mv new value.txt", "");
     product.ok(&raise("1", "4"));
     assert_eq!(product.accepted("value.txt"), "120\n992\n");
-    assert_has(&product.list("run", "reason")[2], "counting what earlier changes gave up");
+    assert_has(&product.list("run", "reason")[2], "counting 2 earlier changes");
 }
 
 #[test]
@@ -102,4 +102,26 @@ fn slow_measurements_survive_a_kill_and_the_job_says_how_long_it_will_take() {
     job.kill();
     assert!(search()["seconds_left"].as_u64() > Some(99 * 10), "{}", search());
     assert_eq!(product.json(&optimize("1", "1"))["evaluations"], 6);
+}
+
+#[test]
+fn losses_that_hide_in_the_noise_do_not_add_up_either() {
+    // Each step costs 8 of 1000, and the noise is up to 30 either way.
+    let quality =
+        "echo $((1000 - ($(head -n 1 value.txt) - 100) * 8 / 11 + $(od -An -N2 -tu2 /dev/urandom) % 61 - 30))";
+    let metrics = metric("value", READ, "exact = true") + &metric("quality", quality, "tolerance = 0.01");
+    let product = contest(&(agent(CLIMB) + &metrics));
+    let said = product.ok(&[&optimize("1", "9")[..], &["--metric", "value"]].concat()).stdout;
+    let steps = product.list("change", "id").len();
+    assert!((1..=4).contains(&steps), "{said}");
+    assert_eq!(said.contains("earlier change"), steps > 1, "{said}");
+}
+
+#[test]
+fn a_tree_that_was_measured_is_not_measured_again_by_the_next_job() {
+    let product = measured("echo 90 > value.txt", READ);
+    for _ in 0..2 {
+        product.run(&["portfolio", "next", "--candidates", "1"]).expect(1);
+    }
+    assert_has(&product.list("run", "reason")[1], "the same as r1");
 }

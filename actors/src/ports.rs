@@ -6,9 +6,9 @@ use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Answer, Branch, Call, Change, Charge, CommandLine, CommitId, Digest, Event, ExecutorId, Fault, Footing, Gate,
-    GateResult, Input, InputId, Line, Look, Mark, Metric, PeerId, Replay, Result, Roster, Rules, Time, Transplant,
-    Tree,
+    Answer, Branch, Call, Change, Charge, CommandLine, CommitId, Digest, Errand, Event, ExecutorId, Fault, Footing,
+    Gate, GateResult, Input, InputId, Line, Look, Mark, Metric, PeerId, Replay, Result, Roster, Rules, Time,
+    Transplant, Tree,
 };
 
 pub trait Clock: Send + Sync {
@@ -59,6 +59,9 @@ pub trait Executors: Send + Sync {
     /// Makes the losers' edits into candidates of `tip`, which is the commit that `winner` became. It needs no executor.
     /// `None` for one that would change nothing there.
     fn transplant(&self, losers: &[Digest], winner: &Tree, tip: &Tree) -> Result<Vec<Option<Transplant>>>;
+
+    /// Ends a call early, if that can be done, since nobody wants its result.
+    fn call_off(&self, _: Errand) {}
 
     /// Whether a call could work now. It costs no model call.
     fn probe(&self, executor: &ExecutorId) -> Result<(), Fault>;

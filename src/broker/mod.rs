@@ -221,7 +221,12 @@ impl Worker {
                 () = sleep_until(beat) => {}
             }
         }
-        self.shop.say(json!({ "event": "drained" }), "The owner has drained this machine.");
+        self.shop.say(
+            json!({ "event": "drained" }),
+            &format!(
+                "The owner has drained this machine; `ascender peer drain {peer} --undo` there lets it work again."
+            ),
+        );
         Ok(())
     }
 }

@@ -158,6 +158,10 @@ impl ports::Executors for Executors {
         losers.iter().map(transplant).collect()
     }
 
+    fn call_off(&self, errand: Errand) {
+        self.stop(errand, "was called off by the owner");
+    }
+
     fn probe(&self, executor: &ExecutorId) -> Result<()> {
         Handle::current().block_on(probe(&self.find(executor)?, &self.shared.clients)).map(drop)
     }

@@ -118,6 +118,11 @@ impl Node {
                 (event, Some(_)) if ended.is_none() => self.console.progress(event, state),
                 _ => {}
             })?;
+            // To carry on here would shut its brokers out, and keep it from starting again.
+            if ended.is_none() && !alive && self.state()?.fleet.listening {
+                let hint = "start it again with --listen, and it carries on with the goal";
+                return Err(Fault::new(Code::Interrupted, "the owner has stopped; the work so far is kept", hint));
+            }
             if ended.is_some() || !alive {
                 return ended.transpose();
             }

@@ -5,7 +5,7 @@ use std::thread;
 use ascender_actors::model::text::counted;
 use ascender_actors::model::{
     ChangeStatus, Charter, Code, CommandLine, Direction, Effort, Ending, Fault, Gate, GoalId, GoalSpec, GoalStatus,
-    Handling, Input, Job, Measure, Metric, Portfolio, Pursuit, Result, Role, Roster, Stage, State,
+    Handling, Input, Job, Measure, Metric, Portfolio, Pursuit, Result, Roster, Stage, State,
 };
 use ascender_actors::ports::Clock;
 
@@ -119,10 +119,10 @@ impl Node {
 
         if may_attach && before.autonomous && self.owner_is_running()? {
             // What was merely found here is no reason to leave the brokers out, unless it is the tuner and has literals.
-            let has_brokers =
-                before.fleet.listening && before.fleet.peers.values().any(|peer| peer.role == Role::Broker);
             let stands = |only: &Executor| {
-                is_named || !has_brokers || (only.adapter == Adapter::Tune && self.repository.mentions(None, MARKER))
+                is_named
+                    || !before.fleet.listening
+                    || (only.adapter == Adapter::Tune && self.repository.mentions(None, MARKER))
             };
             let executor =
                 if let [only] = &lineup.executors.read()[..] { stands(only).then(|| only.id()) } else { None };

@@ -11,6 +11,7 @@ mod executors;
 mod goals;
 mod inbox;
 mod inspect;
+mod interruption;
 mod job;
 mod keys;
 mod lineup;

@@ -3,17 +3,18 @@
 use std::fs::File;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant, SystemTime};
-use std::{future, process, thread};
+use std::{future, thread};
 
-use ascender_actors::model::{Code, Doing, Event, Fault, Input, Result, State, Time};
+use ascender_actors::model::{Code, Doing, Errand, Event, Fault, Input, Pursuit, Result, State, Time};
 use ascender_actors::ports::{Clock, Inbox as _};
 use ascender_actors::{Autonomy, Journal, Supervisor};
+use futures_util::FutureExt;
 use tokio::runtime::{self, Runtime};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use super::Node;
 use super::inbox::{Inbox, new_input_id};
+use super::interruption::interruption;
 use super::lineup::Lineup;
 use super::machinery::Machinery;
 use crate::files::{acquired, lock_file, make_private_folder};
@@ -192,8 +193,7 @@ impl Node {
 
     /// A signal, or damage in the history that start-up skipped.
     fn watch_for_reasons_to_stop(&self) -> Result<watch::Receiver<Option<Fault>>> {
-        let listen = |kind| signal(kind).doing("listen for signals");
-        let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+        let interruption = interruption()?;
         let (folder, (signalled, stop)) = (self.folder.clone(), watch::channel(None));
         let damaged = signalled.clone();
         let check_history = move || Ledger::open(&folder)?.map_or(Ok(()), |ledger| ledger.check_history());
@@ -203,16 +203,7 @@ impl Node {
         });
         // A short history is checked before anything is done. A long one does not hold the work up.
         outcome.recv_timeout(HISTORY_WAIT).unwrap_or(Ok(()))?;
-        tokio::spawn(async move {
-            tokio::select! {
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
-            }
-            signalled.send_replace(Some(Fault::interrupted()));
-            // A second Ctrl-C does not wait. That is as safe as any other sudden end.
-            interrupt.recv().await;
-            process::exit(Code::Interrupted.exit_status().into())
-        });
+        tokio::spawn(interruption.cancelled().map(move |()| signalled.send_replace(Some(Fault::interrupted()))));
         Ok(stop)
     }
 }
@@ -225,6 +216,16 @@ impl Owner<'_> {
             stop.wait_for(Option::is_some).await.ok().and_then(|fault| fault.clone()).unwrap_or_else(Fault::interrupted)
         };
         let workshop = self.node.workshop(machinery, &self.lineup);
+        let executors = Arc::downgrade(&workshop.executors);
+        journal.listen(move |event, state| {
+            if let Event::VariantStopped { .. } | Event::PortfolioStopped { .. } = event
+                && let Some((executors, Pursuit { job, .. })) = executors.upgrade().zip(state.focused())
+            {
+                let stopped =
+                    job.cohort.iter().flat_map(|it| it.live().filter(|run| job.stopped || it.is_stopped(run)));
+                stopped.for_each(|run| executors.call_off(Errand::Run(run.id)));
+            }
+        });
         let supervisor = Supervisor::for_work(journal.clone(), inbox.clone(), workshop, self.autonomy.clone());
         runtime.block_on(supervisor.run(stopped, || machinery.runner.cancel()))
     }

@@ -22,6 +22,8 @@ use crate::runner::Runner;
 /// One member's links at a time. Its oldest give way.
 const MOST_LINKS: usize = 32;
 
+type Submitted = (Submission, Signed);
+
 pub struct Desk {
     pub(super) journal: Journal,
     pub(super) runtime: Handle,
@@ -51,7 +53,7 @@ pub(super) struct Awaited {
     assignment: Arc<String>,
     largest: usize,
     /// Held while a submission is being read, so that there is one at a time.
-    result: Arc<tokio::sync::Mutex<Option<oneshot::Sender<(Submission, Signed)>>>>,
+    result: Arc<tokio::sync::Mutex<Option<oneshot::Sender<Submitted>>>>,
 }
 
 /// Takes a link off the books when it is dropped.
@@ -107,7 +109,7 @@ impl Desk {
         assignment: &Assignment,
         (most_time, largest): (Duration, usize),
         runner: &Runner,
-    ) -> Result<Result<(Submission, Signed), String>> {
+    ) -> Result<Result<Submitted, String>> {
         let ((sender, mut result), start) = (oneshot::channel(), Instant::now());
         let (assignment, sender) = (Arc::new(to_json(assignment)), Arc::new(Some(sender).into()));
         self.awaited.lock().insert(token, Awaited { peer, heard: start, assignment, largest, result: sender });
@@ -190,7 +192,7 @@ impl Desk {
 }
 
 /// The bytes are checked as they came, before they are parsed.
-fn read(blob: &[u8], key: PublicKey, token: Token, signature: &[u8]) -> Result<(Submission, Signed), String> {
+fn read(blob: &[u8], key: PublicKey, token: Token, signature: &[u8]) -> Result<Submitted, String> {
     let submission = Digest::of(blob);
     if !signature.try_into().is_ok_and(|it| key.signed(wire::SUBMISSION, &wire::statement(token, submission), &it)) {
         return Err("its signature is wrong".into());

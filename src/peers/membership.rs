@@ -67,8 +67,15 @@ pub fn read_ticket(given: Option<&str>, directory: &Path) -> Result<Ticket> {
             )
         })?,
         Some("-") => read(&mut io::stdin()).doing("read the ticket")?,
-        Some(file) if directory.join(file).is_file() => {
-            fs::File::open(directory.join(file)).and_then(|mut file| read(&mut file)).doing("read the ticket's file")?
+        // A ticket has neither a slash nor a dot.
+        Some(file) if file.contains(['/', '.']) || directory.join(file).is_file() => {
+            fs::File::open(directory.join(file)).and_then(|mut file| read(&mut file)).map_err(|why| {
+                Fault::new(
+                    Code::Usage,
+                    format!("the ticket's file cannot be read: {why}"),
+                    "check its path and its mode",
+                )
+            })?
         }
         Some(text) => text.into(),
     };

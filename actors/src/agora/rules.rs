@@ -2,7 +2,7 @@
 
 use crate::model::{
     Archive, Choice, Code, Electorate, Entry, Event, Fault, LARGEST_BONUS, Motion, Outcome, Proposal, ProposalId,
-    Result, State, SystemCase, Tally,
+    Result, State, SystemCase, Tally, is_competitor,
 };
 
 const SEE: &str = "`ascender portfolio agora-show` shows the proposals and their tallies";
@@ -77,6 +77,7 @@ impl Clerk<'_> {
             Motion::Confirm { proposal: id, bonus, by, evidence } => {
                 let proposal = self.find(id)?;
                 let flaw = match (proposal.outcome, proposal.bonus) {
+                    _ if is_competitor(&by) => format!("a person must confirm it, and {by} is a competitor"),
                     (_, Some(_)) => format!("{id} has been confirmed already"),
                     (Some(Outcome::Refer), _) if (0.0..=LARGEST_BONUS).contains(&bonus) => {
                         return Ok((id, vec![Entry::Confirmed { bonus, by, evidence }]));

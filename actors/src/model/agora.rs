@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::text::{excerpt, headline};
-use super::{CohortId, Digest, ProposalId, RecordId, Time, VariantId};
+use super::{CohortId, Digest, ProposalId, RecordId, RunId, Time, VariantId};
 
 /// The most that confirmed system proposals add to a variant, which counts only in an exact tie.
 pub const LARGEST_BONUS: f64 = 0.05;
@@ -145,6 +145,11 @@ pub struct Tally {
     pub support: usize,
     pub dissent: usize,
     pub abstentions: usize,
+}
+
+/// Whether this names a variant or a run, where a person is wanted.
+pub fn is_competitor(name: &str) -> bool {
+    name.trim().parse::<VariantId>().is_ok() || name.trim().parse::<RunId>().is_ok()
 }
 
 /// What a person asks of the Agora, on a variant's behalf or their own.

@@ -3,8 +3,8 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Allowance, Baseline, Change, Charge, Code, Cohort, Digest, ExecutorId, Fault, Look, Portfolio, RunId, Status, Time,
-    VariantId, Verdict,
+    Allowance, Baseline, Change, Charge, Code, Cohort, CommitId, Digest, ExecutorId, Fault, Look, Portfolio, RunId,
+    Status, Time, VariantId, Verdict,
 };
 
 /// How much to try. A turn is a generation of a goal that has no metric.
@@ -160,6 +160,8 @@ pub struct Judged {
     pub candidate: Digest,
     pub run: RunId,
     pub verdict: Verdict,
+    /// The parent on which its values were found wanting. That outlasts the job, while a gate's failure may be the machine's.
+    pub measured_on: Option<CommitId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

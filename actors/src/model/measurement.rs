@@ -116,14 +116,15 @@ pub struct Guardrail {
     pub candidate: f64,
     /// If not, it was too noisy to show that it holds, or that it does not.
     pub shown: bool,
-    /// The fraction by which it is surely worse. That much of its tolerance is used up.
-    pub given_up: f64,
+    /// `parent` is from before so many earlier changes, which share its tolerance.
+    pub earlier: usize,
 }
 
 impl fmt::Display for Guardrail {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [parent, candidate] = [self.parent, self.candidate].map(|it| self.measure.show(it));
-        write!(f, "{} {parent} -> {candidate} on {}", self.metric, counted(self.pairs, "fresh pair"))
+        write!(f, "{} {parent} -> {candidate} on {}", self.metric, counted(self.pairs, "fresh pair"))?;
+        if self.earlier > 0 { write!(f, ", counting {}", counted(self.earlier, "earlier change")) } else { Ok(()) }
     }
 }
 

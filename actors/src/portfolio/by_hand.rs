@@ -3,7 +3,7 @@
 use super::contest::from;
 use crate::model::{
     Approach, Code, Control, Event, Fault, GoalId, Lesson, LessonId, Meaning, Note, NoteKind, ProposalId, Pursuit,
-    Result, RunId, State, Time, Variant, VariantId,
+    Result, State, Time, Variant, VariantId, is_competitor,
 };
 
 const MOST_VARIANTS: usize = 1_024;
@@ -21,7 +21,8 @@ pub fn carry_out(state: &State, control: Control, now: Time) -> Meaning {
         }
         Control::Stop(goal) => (Event::PortfolioStopped { goal: state.find(goal)?.goal.id }, goal.to_string()),
         Control::Note { variant, kind, by, text } => {
-            if variant > state.last_variant || variant.0 == 0 {
+            let mut named = [variant].into_iter().chain(by.parse().ok());
+            if let Some(variant) = named.find(|it| *it > state.last_variant || it.0 == 0) {
                 return Err(Fault::new(Code::NotFound, format!("there is no variant {variant}"), SEE_VARIANTS));
             }
             if kind == NoteKind::Review && by == variant.to_string() {
@@ -61,8 +62,7 @@ fn in_force(state: &State, id: LessonId) -> Result<&Lesson> {
 
 fn check(state: &State, Lesson { approver, goal, .. }: &Lesson) -> Result<()> {
     goal.map(|goal| state.find(goal)).transpose()?;
-    let is_competitor = approver.parse::<VariantId>().is_ok() || approver.parse::<RunId>().is_ok();
-    if is_competitor || approver.trim().is_empty() {
+    if is_competitor(approver) || approver.trim().is_empty() {
         return Err(out_of_order(
             "a lesson needs a person's approval".into(),
             "give that person's name with --approver",

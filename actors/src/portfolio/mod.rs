@@ -10,7 +10,7 @@ mod turns;
 use std::sync::Arc;
 
 use crate::actor::{Core, Step, Task};
-use crate::model::{Cohort, Digest, Event, Input, Phase, Purpose, Run, State, Status, Time, Verdict};
+use crate::model::{Cohort, Digest, Event, Handling, Input, Phase, Purpose, Run, State, Status, Time, Verdict};
 use crate::ports::Workshop;
 use archive::Revision;
 use counsel::Counsel;
@@ -49,7 +49,12 @@ impl Core for PortfolioCore {
             return Step::record(ready.then(|| next(&counsel, pursuit, line)));
         };
         if let Some(winner) = cohort.winner().filter(|_| cohort.live().next().is_some()) {
-            let verdict = Verdict::new(Status::Rejected, format!("{} looked better, and was accepted", winner.id));
+            let why = if matches!(job.charter.by_hand, Some(Handling::Select(Some(_)))) {
+                "was selected"
+            } else {
+                "looked better"
+            };
+            let verdict = Verdict::new(Status::Rejected, format!("{} {why}, and was accepted", winner.id));
             return Step::record(close_all(cohort, verdict));
         }
         if cohort.winner().is_none() && !cohort.stands_on(line, job) {

@@ -268,7 +268,8 @@ fn mutation_wish(
     run: Option<RunId>,
 ) -> Wish {
     let (charter, has_brokers) = (&pursuit.job.charter, state.fleet.suited(Role::Broker, &[]).next().is_some());
-    let may_tune = roster.tuner_suits(baseline.metric.is_some(), baseline.falls_short() && !has_brokers);
+    let may_tune = (charter.executor.is_some() || !has_brokers)
+        && roster.tuner_suits(baseline.metric.is_some(), baseline.falls_short());
     let draw = |run: RunId| (pursuit.derive("executor", run.0) >> 11) as f64 / (1u64 << 53) as f64;
     let record = run.filter(|_| charter.portfolio.learning).map(|run| (pursuit.search.yields.clone(), draw(run)));
     let (only, labels, stronger_than) =

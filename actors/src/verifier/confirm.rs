@@ -5,21 +5,24 @@ use super::logbook::{Halt, Logbook, missable};
 use super::sequential::{Decision, Test, error_share};
 use super::{Examiner, seed};
 use crate::model::text::counted;
-use crate::model::{Confirmation, Event, Guardrail, Metric, Pair, Reference, Result, Run, RunId, Status, Verdict};
+use crate::model::{
+    Change, Confirmation, Event, Guardrail, Metric, Pair, Reference, Result, Run, RunId, Status, Tree, Verdict,
+};
 use crate::ports::Miss;
 
 impl Examiner {
-    /// `earlier` are the guardrails' figures for this goal's changes that the user has not taken yet.
+    /// `earlier` are the changes beneath it that the user has not taken yet.
     pub(super) fn confirm(
         &self,
         book: &mut Logbook,
         run: &Run,
         (metric, reference): (&Metric, &Reference),
-        earlier: &[Guardrail],
+        earlier: &[Change],
     ) -> Result<Vec<Event>, Halt> {
         let rejected = |reason| Event::RunClosed { run: run.id, verdict: Verdict::new(Status::Rejected, reason) };
-        let mut test = Test::new(metric, metric.margin(reference.value()), error_share(run.nomination.unwrap_or(1)));
-        let mut confirmation = match self.pairs(book, run, metric, |pair| test.add(pair))? {
+        let share = error_share(run.nomination.unwrap_or(1));
+        let mut test = Test::new(metric, metric.margin(reference.value()), share);
+        let mut confirmation = match self.pairs(book, (&self.parent, run), metric, |pair| test.add(pair))? {
             Ok(Decision::Confirmed(confirmation)) => Confirmation { verifier: self.verifier(), ..confirmation },
             Ok(Decision::Unproven { wins, pairs }) => {
                 let pairs = counted(pairs, "fresh pair");
@@ -31,9 +34,19 @@ impl Examiner {
             Err(closed) => return Ok(vec![closed]),
         };
         for other in self.workshop.rules.guardrails_for(metric) {
-            let used = earlier.iter().filter(|it| it.metric == other.name).map(|it| it.given_up).sum();
-            let mut watch = Watch::new(other, used);
-            let closed = match self.pairs(book, run, other, |pair| watch.add(pair))? {
+            let mut watch = |against: &Tree| {
+                let mut watch = Watch::new(other, share);
+                self.pairs(book, (against, run), other, |pair| watch.add(pair))
+            };
+            // Losses that each hide in the noise show against the tree from before them all.
+            let outcome = match (watch(&self.parent)?, self.before(earlier, other)) {
+                (Ok(Ok(_)), Some((start, earlier))) => {
+                    let counting = |figures| Guardrail { earlier, ..figures };
+                    watch(&start)?.map(|held| held.map(counting).map_err(counting))
+                }
+                (outcome, _) => outcome,
+            };
+            let closed = match outcome {
                 Ok(Ok(figures)) => {
                     confirmation.guardrails.push(figures);
                     continue;
@@ -41,9 +54,6 @@ impl Examiner {
                 // A verdict reaches executors.
                 Ok(Err(_)) if other.held_out => {
                     rejected(format!("its gain did not carry over to the held-out metric `{}`", other.name))
-                }
-                Ok(Err(figures)) if used > 0.0 => {
-                    rejected(format!("it breaks a guardrail, counting what earlier changes gave up: {figures}"))
                 }
                 Ok(Err(figures)) => rejected(format!("it breaks a guardrail: {figures}")),
                 Err(closed) => closed,
@@ -53,17 +63,28 @@ impl Examiner {
         Ok(vec![Event::RunConfirmed { run: run.id, confirmation }])
     }
 
+    /// The tree from before the latest changes that were all held to this guardrail's tolerance, and how many they are.
+    fn before(&self, earlier: &[Change], guardrail: &Metric) -> Option<(Tree, usize)> {
+        let was_held = |change: &Change| {
+            change.confirmation.iter().flat_map(|it| &it.guardrails).any(|it| it.metric == guardrail.name)
+        };
+        let count = earlier.iter().rev().take_while(|change| was_held(change)).count();
+        let start = earlier.iter().rev().nth(count).map_or(&self.parent.footing, |change| &change.commit);
+        (count > 0 && guardrail.leeway().is_some()).then(|| (self.parent.at(start), count))
+    }
+
     /// Feeds pairs to `test` until it answers. The seeds and the coins follow from the goal's secret salt, so after a
     /// restart this is the same test, taken up where it stopped.
     fn pairs<T>(
         &self,
         book: &mut Logbook,
-        run: &Run,
+        (against, run): (&Tree, &Run),
         metric: &Metric,
         mut test: impl FnMut(Pair) -> Option<T>,
     ) -> Result<Result<T, Event>, Halt> {
-        let purpose = format!("confirm {} {}", run.id, metric.name);
-        let (mut benches, mut built) = ([self.bench(&self.parent)?, self.bench(&self.tree_of(Some(run)))?], false);
+        let purpose =
+            format!("{} {} {}", if *against == self.parent { "confirm" } else { "add up" }, run.id, metric.name);
+        let (mut benches, mut built) = ([self.bench(against)?, self.bench(&self.tree_of(Some(run)))?], false);
         for index in 1.. {
             // A coin picks who goes first, so that drift and warm caches favour neither.
             let (random, mut values) = (self.derive(&purpose, index), [0.0; 2]);

@@ -1,6 +1,6 @@
 //! Whether another metric stands up to a nominee: the same bet as for a gain, made both ways.
 
-use super::sequential::{interval, wealth};
+use super::sequential::wealth;
 use crate::model::{Guardrail, Metric, Pair, mean};
 
 /// A bet that has grown this much is wrong at most one time in twenty.
@@ -12,15 +12,15 @@ const MOST_TIES: usize = 8;
 
 pub struct Watch<'a> {
     metric: &'a Metric,
-    /// The fraction by which it may still get worse. `None` if it must improve.
-    leeway: Option<f64>,
+    /// How far the bet that it holds must grow.
+    bar: f64,
     pairs: Vec<Pair>,
 }
 
 impl<'a> Watch<'a> {
-    /// `used` is what earlier changes have given up.
-    pub fn new(metric: &'a Metric, used: f64) -> Self {
-        Self { metric, leeway: metric.leeway().map(|leeway| (leeway - used).max(0.0)), pairs: Vec::new() }
+    /// A held-out metric is asked again for every nominee, so it may pass one wrongly only with the chance `error_share`.
+    pub fn new(metric: &'a Metric, error_share: f64) -> Self {
+        Self { metric, bar: if metric.held_out { 1.0 / error_share } else { CONVINCING }, pairs: Vec::new() }
     }
 
     /// Its figures, once it is known whether it holds (`Ok`).
@@ -29,12 +29,12 @@ impl<'a> Watch<'a> {
         let (count, parent) = (self.pairs.len(), mean(self.pairs.iter().map(|pair| pair.parent)));
         let gains: Vec<_> = self.pairs.iter().map(|it| self.metric.better().gain(it.parent, it.candidate)).collect();
         // A hair more, so that a loss of exactly the tolerance is not refused for rounding.
-        let slack = self.leeway.map(|leeway| leeway * parent.abs() * (1.0 + 1e-9));
+        let slack = self.metric.leeway().map(|leeway| leeway * parent.abs() * (1.0 + 1e-9));
         let holds = |gain: f64| slack.map_or(gain > 0.0, |slack| gain >= -slack);
         let wins = gains.iter().filter(|gain| holds(**gain)).count();
         let losses = gains.iter().filter(|gain| !holds(**gain) && **gain != 0.0).count();
         let (average, repeats) = (mean(gains.iter().copied()), self.pairs.iter().all(|earlier| *earlier == pair));
-        let usually_holds = wealth(wins, losses) >= CONVINCING;
+        let usually_holds = wealth(wins, losses) >= self.bar;
 
         let (stands, shown) = if repeats && count >= if self.metric.exact { 1 } else { REPEATS } {
             (holds(average), true)
@@ -42,14 +42,15 @@ impl<'a> Watch<'a> {
             (true, true)
         } else if wealth(losses, wins) >= CONVINCING || (wins + losses == 0 && count >= MOST_TIES) {
             (false, true)
+        } else if self.metric.held_out {
+            (count >= self.metric.max_pairs).then_some((false, false))?
         } else if count >= self.metric.max_pairs.min(MOST_PAIRS) {
             let error = (mean(gains.iter().map(|gain| (gain - average).powi(2))) / count as f64).sqrt();
             // One that holds in most pairs and not on average has rare disasters.
-            (slack.is_some() && !usually_holds && holds(average + 1.645 * error), false)
+            (!usually_holds && holds(average + 1.645 * error), false)
         } else {
             return None;
         };
-        let surely_lost = -interval(gains).1.min(0.0);
         let figures = Guardrail {
             metric: self.metric.name.clone(),
             measure: self.metric.measure,
@@ -58,7 +59,7 @@ impl<'a> Watch<'a> {
             parent,
             candidate: mean(self.pairs.iter().map(|pair| pair.candidate)),
             shown,
-            given_up: if surely_lost > 0.0 { (surely_lost / parent.abs()).min(1.0) } else { 0.0 },
+            earlier: 0,
         };
         Some(if stands { Ok(figures) } else { Err(figures) })
     }
@@ -70,6 +71,7 @@ mod tests {
     use rand::{RngExt, SeedableRng};
     use rand_distr::StandardNormal;
 
+    use super::super::sequential::error_share;
     use super::*;
     use crate::model::{CommandLine, Direction, Measure};
 
@@ -77,8 +79,8 @@ mod tests {
         Metric { held_out, ..Metric::new("m", CommandLine::Shell("m".into()), Direction::Max, Measure::Output) }
     }
 
-    fn watch(metric: &Metric, used: f64, mut draw: impl FnMut() -> (f64, f64)) -> Result<Guardrail, Guardrail> {
-        let mut watch = Watch::new(metric, used);
+    fn watch(metric: &Metric, mut draw: impl FnMut() -> (f64, f64)) -> Result<Guardrail, Guardrail> {
+        let mut watch = Watch::new(metric, error_share(1));
         std::iter::repeat_with(&mut draw).find_map(|(parent, candidate)| watch.add(Pair { parent, candidate })).unwrap()
     }
 
@@ -86,15 +88,19 @@ mod tests {
     fn passes(metric: &Metric, gain: f64) -> usize {
         let mut rng = StdRng::seed_from_u64(1);
         let mut noise = move || rng.sample::<f64, _>(StandardNormal);
-        (0..400).filter(|_| watch(metric, 0.0, || (100.0 + noise(), 100.0 + gain + noise())).is_ok()).count()
+        (0..400).filter(|_| watch(metric, || (100.0 + noise(), 100.0 + gain + noise())).is_ok()).count()
     }
 
     #[test]
-    fn the_tolerance_is_shared_with_earlier_changes() {
-        let figures = watch(&metric(false), 0.0, || (100.0, 99.25)).unwrap();
-        assert_eq!((figures.pairs, figures.given_up), (REPEATS, 0.0075));
-        assert!(watch(&metric(false), figures.given_up, || (100.0, 99.25)).is_err());
-        assert!(watch(&metric(false), 1.0, || (100.0, 100.0)).is_ok());
+    fn a_loss_may_be_as_large_as_the_tolerance() {
+        assert_eq!(watch(&metric(false), || (100.0, 99.0)).unwrap().pairs, REPEATS);
+        assert!(watch(&metric(false), || (100.0, 98.9)).is_err());
+    }
+
+    #[test]
+    fn a_held_out_metric_that_is_too_noisy_to_decide_passes_nothing() {
+        let tolerant = Metric { tolerance: Some(0.001), ..metric(true) };
+        assert_eq!(passes(&tolerant, -0.5), 0);
     }
 
     #[test]
@@ -106,13 +112,13 @@ mod tests {
     #[test]
     fn a_held_out_metric_must_improve() {
         let [equal, better] = [0.0, 2.0].map(|gain| passes(&metric(true), gain));
-        assert!(equal <= 20 && better >= 390, "{equal} and {better} of 400");
-        assert!(watch(&metric(true), 0.0, || (100.0, 100.0)).is_err());
+        assert!(equal <= 1 && better >= 390, "{equal} and {better} of 400");
+        assert!(watch(&metric(true), || (100.0, 100.0)).is_err());
     }
 
     #[test]
     fn rare_disasters_break_it() {
         let mut values = [100.0, 0.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0].into_iter().cycle();
-        assert!(watch(&metric(false), 0.0, || (100.0, values.next().unwrap())).is_err());
+        assert!(watch(&metric(false), || (100.0, values.next().unwrap())).is_err());
     }
 }

@@ -114,9 +114,7 @@ impl Core for VerifierCore {
             }
             Effect::Confirm(id) => {
                 let (run, (metric, reference)) = (state.run(id)?.clone(), measured()?);
-                let earlier = line.changes.iter().filter(|change| change.goal == pursuit.goal.id);
-                let earlier: Vec<_> =
-                    earlier.flat_map(|it| &it.confirmation).flat_map(|it| it.guardrails.clone()).collect();
+                let earlier: Vec<_> = line.carried().cloned().collect();
                 let confirm = move |book: &mut Logbook| {
                     examiner.confirm(book, &run, (&metric, &reference), &earlier).inspect(|_| book.forget())
                 };

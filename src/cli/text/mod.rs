@@ -159,7 +159,8 @@ fn recovery(
     );
     if *events_lost {
         say!(page, "Later goals, runs and settings are lost: see `ascender check`. Today's caps count as spent, since");
-        say!(page, "calls may be among them; they free up in 24 hours, or `ascender budget set` raises them.");
+        say!(page, "calls may be among them. They count towards the monthly cap too: `ascender budget show` has both,");
+        say!(page, "and `ascender budget set --daily-calls N --monthly-calls N` raises them.");
     } else {
         say!(page, "No event was lost.");
     }

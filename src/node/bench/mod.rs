@@ -8,11 +8,12 @@ use std::path::Path;
 use ascender_actors::model::text::{counted, headline};
 use ascender_actors::model::{
     BenchId, Benchmark, Branch, Charter, Code, Effort, Ending, Fault, Gate, GoalStatus, Input, Job, Metric, Protocol,
-    Pursuit, Result, Score, State, Tree, derive, mean,
+    Pursuit, Result, Score, State, Status, Tree, derive, mean,
 };
 use ascender_actors::ports::{Checks, Clock};
 
 use super::Node;
+use super::interruption::interruption;
 use super::job::usual_jobs;
 use super::lineup::Selection;
 use super::machinery::Machinery;
@@ -32,11 +33,18 @@ impl Node {
         (0..2).try_for_each(|arm| self.lineup(&state, selection(&protocol, arm, 0)).map(drop))?;
         drop(self.become_owner()?);
         let most = 2 * protocol.tasks.len() as u64 * u64::from(protocol.seeds) * u64::from(protocol.calls);
-        if state.benchmark.is_none_or(|last| last.protocol != protocol || last.next().is_none()) {
+        // One that is unfinished keeps the commit that it began on.
+        let resumes = |last: &Benchmark| {
+            last.next().is_some()
+                && last.protocol == Protocol { commit: last.protocol.commit.clone(), ..protocol.clone() }
+        };
+        let commit = state.benchmark.as_ref().filter(|last| resumes(last)).map(|last| last.protocol.commit.clone());
+        let start = commit.as_ref().unwrap_or(&protocol.commit).short().to_string();
+        if commit.is_none() {
             self.submit(&Input::Register { protocol: protocol.into(), salt: SystemClock.random() })?;
         }
         self.console.notice(&format!(
-            "up to {} in all, from your last commit; the same command resumes",
+            "up to {} in all, from the commit {start}; the same command resumes",
             counted(most, "call")
         ));
         loop {
@@ -59,6 +67,7 @@ impl Node {
         (task, seed, arm): (usize, u32, usize),
         jobs: u32,
     ) -> Result<Score> {
+        heed_signals()?;
         let (spec, branch) = (protocol.tasks[task].clone(), Branch::for_trial(&protocol.commit, *id, trials.len() + 1));
         let (salt, way, name) = (derive(*salt, &task.to_string(), seed), &protocol.arms[arm], ["a", "b"][arm]);
         self.console.notice(&format!("{id}: task {}, seed {seed} of {}, arm {name}", task + 1, protocol.seeds));
@@ -88,7 +97,8 @@ impl Node {
         postponement(job).map_or(Ok(()), Err)?;
         let mut failure = match &job.ending {
             Some(Ending::Held(fault)) if fault.code != Code::AllowanceSpent => Some(headline(&fault.message, 400)),
-            _ => job.stopped.then(|| "the owner stopped it".into()),
+            _ if job.stopped => Some("the owner stopped it".into()),
+            _ => job.tally.keys().eq([&Status::Failed]).then(|| "every run failed, so nothing was judged".into()),
         };
         let score = match (&spec.metric, state.lines.get(&branch).filter(|_| !job.changes.is_empty())) {
             (Some(metric), Some(line)) => {
@@ -127,6 +137,10 @@ impl Node {
     }
 }
 
+fn heed_signals() -> Result<()> {
+    if interruption()?.is_cancelled() { Err(Fault::interrupted()) } else { Ok(()) }
+}
+
 fn selection(protocol: &Protocol, arm: usize, task: usize) -> Selection {
     let measured = protocol.tasks[task].metric.is_some();
     protocol.arms[arm].executor.as_ref().map_or(Selection::ForJob { measured }, |id| Selection::Only(id.0.clone()))
@@ -151,6 +165,7 @@ fn gain(
     let mut values = [Vec::new(), Vec::new()];
     for index in 0..SCORING_SEEDS {
         for side in if index % 2 == 0 { [0, 1] } else { [1, 0] } {
+            heed_signals()?;
             match benches[side].measure(metric, (derive(salt, "score", index) >> 33) as u32)? {
                 Ok(value) => values[side].push(value),
                 Err(miss) => return Ok(Err(format!("in scoring, the metric {}", miss.how))),

@@ -68,7 +68,7 @@ fn arm(differences: &[String], settings: &Settings) -> Result<Arm> {
         let bad = || {
             usage(
                 format!("`{difference}` is no way for an arm to differ"),
-                "write candidates=N (1 to 1,024), executor=ID or portfolio.KEY=VALUE",
+                "write candidates=N (1 to 1,024), executor=ID or portfolio.KEY=VALUE, for any key but mode",
             )
         };
         match difference.split_once('=').map(|(key, value)| (key.trim(), value.trim())).ok_or_else(bad)? {
@@ -76,7 +76,9 @@ fn arm(differences: &[String], settings: &Settings) -> Result<Arm> {
                 candidates = count.parse().ok().filter(|count| (1..=1_024).contains(count)).ok_or_else(bad)?
             }
             ("executor", id) => executor = Some(ExecutorId(id.into())),
-            (key, value) if key.starts_with("portfolio.") => portfolio.push(recorded(key, Some(value))?),
+            (key, value) if key.starts_with("portfolio.") && key != "portfolio.mode" => {
+                portfolio.push(recorded(key, Some(value))?)
+            }
             _ => return Err(bad()),
         }
     }

@@ -21,6 +21,8 @@ pub fn of(benchmark: Benchmark) -> Comparison {
         difference: (!differences.is_empty()).then(|| mean(differences.iter().copied())),
         verdict: if benchmark.next().is_some() {
             Winner::Unfinished
+        } else if trials.iter().all(|trial| trial.failure.is_some()) {
+            Winner::Inconclusive
         } else {
             verdict(differences.len(), interval, protocol.margin)
         },

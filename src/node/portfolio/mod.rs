@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use ascender_actors::Autonomy;
-use ascender_actors::model::text::{headline, word};
+use ascender_actors::model::text::{counted, headline, printable, word};
 use ascender_actors::model::{
     Allowance, Code, CommandLine, Control, Effort, Fault, GoalId, GoalSpec, Handling, Input, Lesson, LessonId,
     NoteKind, PortfolioMode, Pursuit, Result, State, VariantId,
@@ -97,6 +97,10 @@ impl Node {
     ) -> Result<Reply> {
         let (settings, state) = (self.settings_for_work()?, self.state()?);
         let (spec, known) = self.subject(&state, &settings, &entry)?;
+        if done(known) >= count(known) {
+            let done = counted(done(known), "generation");
+            self.console.notice(&format!("this finishes a job that has run {done} already; run it again for more"));
+        }
         let adaptive = heeds_the_gate && settings.portfolio.mode == PortfolioMode::Adaptive;
         let effort = Effort { adaptive, ..entry.contest.pace.effort(count(known), size(&entry, known)) };
         let commission = Commission {
@@ -119,6 +123,12 @@ impl Node {
         }
         let (settings, state) = (self.settings_for_work()?, self.state()?);
         let (spec, known) = self.subject(&state, &settings, &entry)?;
+        if let Some(Pursuit { job, .. }) = known.filter(|it| it.job.charter.by_hand.is_some())
+            && let Some(open) = &job.cohort
+        {
+            let hint = "finish it with `ascender portfolio select` or `next`, or end it with `ascender portfolio stop`";
+            return Err(Fault::new(Code::OutOfOrder, format!("{} is being run by hand", open.generation.id), hint));
+        }
         let (selection, branch) = (entry.contest.means.selection(&spec)?, self.base_branch(&state)?);
         let attaches = state.autonomous && matches!(selection, Selection::ForJob { .. }) && self.owner_is_running()?;
         if !attaches {
@@ -174,13 +184,13 @@ impl Node {
             Some(metric),
             settings,
         )?;
-        let known = state.goal_for(&spec, &self.base_branch(&state)?);
+        let known = state.goal_for(&spec, &self.base_branch(state)?);
         Ok((spec, known))
     }
 
     /// On another branch the same words would be another goal.
     fn on_this_branch(&self, state: &State, Pursuit { goal, .. }: &Pursuit) -> Result<GoalSpec> {
-        match self.base_branch(&state)? {
+        match self.base_branch(state)? {
             branch if branch == goal.branch => Ok(goal.spec.clone()),
             branch => Err(usage(
                 format!("{} belongs to `{}`, and this is `{branch}`", goal.id, goal.branch),
@@ -201,7 +211,7 @@ impl Node {
             plan.map(|file| Source::required(&directory.join(file), settings.limits.settings_file)).transpose()?;
         let listed = plan.iter().flat_map(|plan| plan.text.split(['\n', '\r'])).filter(|line| !line.trim().is_empty());
         let hypotheses = hypotheses.into_iter().chain(listed.map(String::from));
-        let hypotheses = hypotheses.map(|it| plain_text(it, &settings)).collect::<Result<Vec<_>>>()?;
+        let hypotheses = hypotheses.map(|it| plain_text(printable(&it), &settings)).collect::<Result<Vec<_>>>()?;
         let count = count.unwrap_or(if hypotheses.is_empty() && plan.is_none() {
             USUAL_CANDIDATES
         } else {

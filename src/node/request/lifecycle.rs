@@ -229,8 +229,12 @@ pub enum PolicyRequest {
 }
 
 pub(super) fn cycles(text: &str) -> Result<Cycles, &'static str> {
-    let count = if text == "infinity" { Ok(0) } else { text.parse().map_err(|_| "expected a number, or infinity") };
-    count.map(|count| Cycles(Some(count).filter(|count| *count > 0)))
+    match text {
+        "infinity" => Ok(Cycles(None)),
+        _ => {
+            text.parse().ok().filter(|count| *count > 0).map(Some).map(Cycles).ok_or("expected 1 or more, or infinity")
+        }
+    }
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

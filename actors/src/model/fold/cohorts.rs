@@ -134,6 +134,9 @@ impl Fold<'_> {
         let at = self.at;
         self.settle(Errand::Run(id), false);
         self.end_lease(Errand::Run(id), false);
+        let was_measured = verdict.status == Status::Rejected && self.state.run(id)?.phase > Phase::Frozen;
+        let measured_on =
+            self.state.baseline().filter(|it| was_measured && it.metric.is_some()).map(|it| it.commit.clone());
         self.update(id, |run| (run.phase, run.ended, run.verdict) = (Phase::Closed, Some(at), Some(verdict.clone())))?;
         let run = self.state.run(id)?;
         let tainted = run.findings.as_ref().is_some_and(|findings| findings.tainted);
@@ -145,7 +148,11 @@ impl Fold<'_> {
         }
         let is_new = candidate.is_some_and(|it| pursuit.job.judged.iter().all(|old| old.candidate != it.0));
         if let Some((candidate, _)) = candidate.filter(|_| is_new) {
-            push_bounded(&mut pursuit.job.judged, Judged { candidate, run: id, verdict: verdict.clone() }, JUDGED_KEPT);
+            push_bounded(
+                &mut pursuit.job.judged,
+                Judged { candidate, run: id, verdict: verdict.clone(), measured_on },
+                JUDGED_KEPT,
+            );
         }
         let patch = candidate.map(|it| it.1).filter(|_| is_new && !tainted);
         push_bounded(&mut pursuit.setbacks, Setback { verdict, patch }, SETBACKS_KEPT);

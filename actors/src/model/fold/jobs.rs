@@ -36,7 +36,7 @@ impl Fold<'_> {
         self.start_job(id, charter)
     }
 
-    pub(super) fn start_job(&mut self, goal: GoalId, charter: Charter) -> Option<()> {
+    pub(super) fn start_job(&mut self, goal: GoalId, mut charter: Charter) -> Option<()> {
         self.take_over();
         if self.goal(goal)?.job.stopped {
             self.stop_portfolio(goal);
@@ -49,12 +49,18 @@ impl Fold<'_> {
             pursuit.trials.clear();
             pursuit.search.archive.clear();
             last.readings.clear();
+            last.judged.clear();
         }
-        let charter =
-            if last.is_unfinished() { Charter { portfolio: last.charter.portfolio, ..charter } } else { charter };
+        let judged = mem::take(&mut last.judged);
+        if last.is_unfinished() {
+            charter.portfolio = last.charter.portfolio;
+            // An owner that takes a person's job up again keeps it on the machines that they asked for.
+            if charter.request.is_none() && charter.labels.is_empty() {
+                charter.labels = last.charter.labels.clone();
+            }
+        }
         let last = if last.ending == Some(Ending::Finished) { Job::default() } else { last };
-        pursuit.job =
-            Job { charter, started, baseline: None, held: None, ending: None, judged: Default::default(), ..last };
+        pursuit.job = Job { charter, started, baseline: None, held: None, ending: None, judged, ..last };
         (pursuit.requested, pursuit.last_turn) = (None, turn);
         let look = pursuit.job.looks().0;
         (self.state.focus, self.state.follow, self.state.published, self.state.rest) =
@@ -77,7 +83,7 @@ impl Fold<'_> {
         }
         *worked += job.started.map(|started| at.since(started)).unwrap_or_default();
         job.ending = Some(ending);
-        job.judged.clear();
+        job.judged.retain(|judged| judged.measured_on.is_some());
         Some(())
     }
 
@@ -96,6 +102,7 @@ impl Fold<'_> {
         if pursuit.job.generations == 0 {
             pursuit.last_tip = Some(baseline.commit.clone());
         }
+        pursuit.job.judged.retain(|judged| judged.measured_on.as_ref() == Some(&baseline.commit));
         pursuit.job.baseline = Some(baseline);
         Some(())
     }
@@ -114,6 +121,10 @@ impl Fold<'_> {
     }
 
     pub(super) fn register(&mut self, id: BenchId, protocol: Protocol, salt: u64) {
+        let trials = self.state.goals().map(|it| &it.goal).filter(|goal| goal.branch.trial_start().is_some());
+        for abandoned in trials.map(|goal| goal.id).collect::<Vec<_>>() {
+            self.end_trial(abandoned);
+        }
         let benchmark = Benchmark { id, registered: self.at, protocol, salt, trials: Vec::new() };
         (self.rows)(Row::Benchmark(&benchmark));
         (self.state.last_bench, self.state.benchmark) = (id, Some(benchmark));
@@ -123,6 +134,10 @@ impl Fold<'_> {
         let (goal, benchmark) = (score.goal, self.state.benchmark.as_mut().filter(|it| it.id == id)?);
         benchmark.trials.push(score);
         (self.rows)(Row::Benchmark(benchmark));
+        self.end_trial(goal)
+    }
+
+    fn end_trial(&mut self, goal: GoalId) -> Option<()> {
         self.discard_cohort(goal, "its trial ended");
         let branch = self.goal(goal)?.goal.branch.clone();
         self.state.lines.remove(&branch);
