@@ -1,3 +1,4 @@
+mod fleet;
 mod model;
 mod product;
 mod streams;
@@ -5,8 +6,10 @@ mod streams;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
+pub use fleet::{Lab, SHORT_LEASE, Worker};
 pub use model::{Answer, Model, tool_step};
-pub use product::{KEY, Output, Product};
+pub use product::{KEY, Output, Product, Running};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 pub use streams::{REPLY_TOKENS, Step};
 
@@ -53,6 +56,11 @@ pub fn calc(script: &str) -> Product {
 pub fn measured(script: &str, run: &str) -> Product {
     let metric = format!("[[metric]]\nname = 'value'\ndirection = 'max'\nrun = {}\n", json!(run));
     Product::new(&[("value.txt", "100\n")], &format!("gate = []\n{NO_CAPS}{}{metric}", agent(script)))
+}
+
+/// The product of `measured`, with no executor of its own and with short leases.
+pub fn for_brokers() -> Product {
+    contest(&(metric("value", READ, "") + SHORT_LEASE))
 }
 
 pub const READ: &str = "head -n 1 value.txt";
@@ -127,9 +135,19 @@ impl Sleepers {
     }
 
     pub fn count(&self) -> usize {
+        self.ids().len()
+    }
+
+    /// Their scripts carry on.
+    pub fn wake(&self) {
+        self.ids().into_iter().for_each(|id| kill_process(id, Signal::KILL).unwrap());
+    }
+
+    fn ids(&self) -> Vec<Pid> {
         let ours = format!("sleep\0{}\0", self.0);
-        let lines =
-            std::fs::read_dir("/proc").unwrap().flatten().map(|entry| std::fs::read(entry.path().join("cmdline")));
-        lines.flatten().filter(|line| line == ours.as_bytes()).count()
+        let is_ours =
+            |it: &std::fs::DirEntry| std::fs::read(it.path().join("cmdline")).is_ok_and(|it| it == ours.as_bytes());
+        let found = std::fs::read_dir("/proc").unwrap().flatten().filter(is_ours);
+        found.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)).collect()
     }
 }
