@@ -47,6 +47,8 @@ def fleet(brokers, agent, files=None, jobs=1):
                 processes.append(subprocess.Popen(command, cwd=where.root, env=where.env, stdin=subprocess.DEVNULL, stdout=output, stderr=output))
 
         try:
+            (machine.home / ".config/ascender").mkdir(parents=True)
+            (machine.home / ".config/ascender/config.toml").write_text("[budget]\ndaily_calls = 1000\n")
             owner.ascender("init")
             ticket = owner.ascender("peer", "invite", "--role", "broker", "--uses", brokers, "--address", address)["ticket"]
             start(owner, owner.base / "log", "auto", "--listen", address)

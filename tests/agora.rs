@@ -12,7 +12,11 @@ fn after_a_generation() -> Product {
 }
 
 fn vote(product: &Product, proposal: &str, voters: &[&str]) -> Value {
-    voters.iter().map(|voter| product.portfolio(&["agora-vote", proposal, "for", "--by", voter])).last().unwrap()
+    voters
+        .iter()
+        .map(|voter| product.portfolio(&["agora-vote", proposal, "for", "--by", voter]))
+        .reduce(|_, later| later)
+        .unwrap()
 }
 
 #[test]

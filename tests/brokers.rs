@@ -134,3 +134,50 @@ fn the_set_up_has_a_network_only_if_the_brokers_operator_allows_it() {
         assert_eq!(broker.exit_status(), Some(0));
     }
 }
+
+#[test]
+fn a_verifier_that_lacks_what_the_tests_need_excuses_no_failure() {
+    let needs = "check doubles $(cat out/needed) double 4\n";
+    let settings = format!("[sandbox]\ncarry = ['out']\n{TESTS}{}", agent(&format!("{FIX}; {BREAK}")));
+    let product = Product::new(&[CALC, &[("tests/cases.sh", needs)]].concat(), &settings);
+    product.write("out/needed", "8");
+    let lab = Lab::new(product);
+    let _verifier = Worker::new(Product::bare(), &["--join", &lab.invite("verifier", &[])]);
+    wait_for("its offer", || lab.peer("m1")["slots"] == 1);
+    assert_has(lab.owner.refuses(DELIVER), "doubles");
+    assert_has(lab.owner.log(), "does worse there");
+}
+
+#[test]
+fn a_committed_secret_comes_back_in_neither_a_diff_nor_a_gates_output() {
+    let files = [("check.sh", "exit 0"), (".env", "PASSWORD='TOKEN-42'\n")];
+    let lab = Lab::new(Product::new(&files, "[[gate]]\nname = 'check'\nrun = 'sh -c \". ./*.sh\"'\n"));
+    let script = "cat >&2; case $ASCENDER_TURN in 1) echo A=1 > .env;; *) echo 'cat .env; exit 1' > check.sh;; esac";
+    let _broker = lab.broker(script, &[]);
+    lab.owner.refuses(&["deliver", "Make it", "--gate", "test -e made", "--max-turns", "3"]);
+    assert_has(lab.owner.prompt("r3"), "PASSWORD='[secret]'");
+    let shown = lab.owner.ok(&["run", "show", "r1"]).stdout + &lab.owner.prompt("r2") + &lab.owner.prompt("r3");
+    assert!(!shown.contains("TOKEN-42"), "{shown}");
+}
+
+#[test]
+fn a_broken_broker_gives_way_and_a_spent_one_holds_nobody_up() {
+    let lab = Lab::new(calc(FIX));
+    let _broken = lab.broker("exit 1", &["--label", "gpu"]);
+    wait_for("its offer", || lab.peer("m1")["slots"] == 1);
+    lab.owner.ok(&["deliver", "Make add add", "--gate", ADDS, "--max-turns", "3"]);
+    assert_eq!(lab.owner.list("run", "executor"), ["m1", "m1", "script"]);
+    lab.owner.ok(&["peer", "quota", "m1", "1"]);
+    let more = ["deliver", "More", "--gate", "test -e more", "--require", "gpu"];
+    assert_has(lab.owner.fails(&more, 2, "no_executor"), "quota");
+}
+
+#[test]
+fn stopping_a_goal_stops_its_brokers_agents() {
+    let (lab, sleepers) = (Lab::new(for_brokers()), Sleepers::new());
+    let _broker = lab.broker(&sleepers.command(), &[]);
+    let mut job = lab.owner.start(&optimize("1", "1"));
+    wait_for("the call", || sleepers.count() == 1);
+    lab.owner.portfolio(&["stop"]);
+    wait_for("both to end", || sleepers.count() == 0 && job.0.try_wait().unwrap().is_some());
+}

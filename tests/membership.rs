@@ -83,3 +83,20 @@ fn either_side_can_take_a_new_key() {
     lab.owner.ok(&optimize("1", "1"));
     assert_eq!(lab.owner.list("run", "executor"), ["m2"]);
 }
+
+#[test]
+fn a_new_ticket_is_heeded_by_a_machine_that_has_joined_before() {
+    let lab = Lab::new(for_brokers());
+    let mut broker = lab.broker(CLIMB, &["--state", "state"]);
+    broker.kill();
+    broker.args[2] = lab.invite("verifier", &[]);
+    broker.start();
+    assert_eq!(broker.exit_status(), Some(3));
+    for rotations in 1..=2 {
+        lab.owner.ok(&["peer", "rotate"]);
+        wait_for("the new key", || lab.owner.log().matches("listening on").count() > rotations);
+    }
+    broker.args[2] = lab.invite("broker", &[]);
+    broker.start();
+    broker.wait_to_say("Working as the broker m1");
+}

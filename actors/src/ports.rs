@@ -101,6 +101,14 @@ pub trait Checks: Send + Sync {
 pub trait Station: Send {
     fn peer(&self) -> PeerId;
 
+    /// Whether `approve` was last called with these results of a parent's.
+    fn is_approved(&self, results: Digest) -> bool;
+
+    fn approve(&self, results: Digest);
+
+    /// It gets no work for a while. The fault hands this work on.
+    fn dismiss(&self, why: &str) -> Fault;
+
     fn bench(&self, tree: &Tree, gates: Vec<Gate>) -> Result<Box<dyn Bench + '_>>;
 }
 

@@ -12,6 +12,7 @@ use ascender_actors::ports::Artifacts;
 use similar::{ChangeTag, TextDiff};
 
 use super::{Base, Edits, File, Kind};
+use crate::checks::guards::is_secret_file;
 use crate::ledger::Store;
 use crate::sandbox::{TREE, Touch, Touched, Workspace};
 use crate::settings::Limits;
@@ -186,6 +187,11 @@ fn describe(path: &str, before: Option<&File>, after: Option<&File>, patch: &mut
         _ = writeln!(patch, "Mode: {kind:?}");
     }
     let mut stat = FileStat { path: path.into(), added: 0, removed: 0 };
+    // A patch reaches prompts and viewers.
+    if is_secret_file(path) && before.is_some() {
+        _ = writeln!(patch, "Left out: it may hold secrets");
+        return stat;
+    }
     let [old, new] = [before, after].map(|file| file.map_or(&[][..], |file| &file.content));
     if old.contains(&0) || new.contains(&0) {
         _ = writeln!(patch, "Binary: {} -> {} bytes", old.len(), new.len());

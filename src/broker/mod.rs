@@ -56,8 +56,9 @@ struct Worker {
 pub fn run(request: Broker, directory: &Path, console: Arc<dyn Console>) -> Result<()> {
     let ticket = read_ticket(request.join.as_deref(), directory)?;
     let (folder, _lock) = claim_folder(request.state.as_ref().map(|folder| directory.join(folder)), &ticket)?;
-    let member = Member::invited(folder.join("member.json"), &ticket)?;
     let site = Site::open(&folder, &request, console.clone())?;
+    // No sandbox sees that folder, wherever it is.
+    let member = Member::invited(site.repository().common.join("member.json"), &ticket)?;
     let mirror = Mirror::open(site.repository().clone(), folder.join("mirror.json"))?;
     let shop = Arc::new(Shop { site, mirror, console, link: watch::Sender::default(), bell: Notify::new() });
     let (leases, checker) = (Arc::new(Leases::new(shop.clone(), request.jobs)), Arc::new(Checker::new(shop.clone())));

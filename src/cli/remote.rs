@@ -19,6 +19,10 @@ const REDIAL: Duration = Duration::from_secs(1);
 
 /// The owner's exit status, or the reply to something that is done here.
 pub fn run(name: &str, request: &Request, args: Vec<String>, channel: &Channel) -> Result<Result<u8, Reply>> {
+    // It would hand a ticket to that owner.
+    if let Request::Broker(_) | Request::Peer(PeerRequest::Join { .. }) = request {
+        return Err(Fault::new(Code::Usage, "that command is for this machine", "leave out --remote"));
+    }
     let unknown = || {
         Fault::new(
             Code::NotFound,

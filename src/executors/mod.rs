@@ -159,7 +159,9 @@ impl ports::Executors for Executors {
     }
 
     fn call_off(&self, errand: Errand) {
-        self.stop(errand, "was called off by the owner");
+        if !self.brokers.as_ref().is_some_and(|brokers| brokers.desk.call_off(errand)) {
+            self.stop(errand, "was no longer wanted");
+        }
     }
 
     fn probe(&self, executor: &ExecutorId) -> Result<()> {

@@ -65,7 +65,15 @@ impl Node {
         let verifiers = self.desk.get().cloned().map(|desk| {
             let (product, bases, store, runner) =
                 (shared(settings, true), bases.clone(), store.clone(), runner.clone());
-            Arc::new(Verifiers { desk, product, bases, store, runner, failed: Default::default() })
+            Arc::new(Verifiers {
+                desk,
+                product,
+                bases,
+                store,
+                runner,
+                failed: Default::default(),
+                approved: Default::default(),
+            })
         });
         let checks = Arc::new(Checks::new(
             self.repository.clone(),

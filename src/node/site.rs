@@ -96,6 +96,8 @@ impl Site {
             ));
         }
         let mut settings = Settings { scope: product.scope.clone(), ..self.settings.clone() };
+        // How far the product may grow is for its owner to check.
+        (settings.limits.growth_lines, settings.limits.growth_files) = (u32::MAX, u32::MAX as usize);
         settings.product.setup = product.setup.clone().filter(|_| self.allows_setup);
         settings.product.setup_timeout = product.setup_timeout.min(settings.product.setup_timeout);
         let machinery = Arc::new(self.node.machinery(&settings)?);

@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use ascender_actors::Journal;
-use ascender_actors::model::{Digest, Fault, Lease, Membership, PeerId, Result, Signed, State, Token, to_json};
+use ascender_actors::model::{
+    Digest, Errand, Fault, Lease, Membership, PeerId, Result, RunId, Signed, State, Token, to_json,
+};
 use ascender_net::{Link, PublicKey, Stream};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -50,6 +52,8 @@ pub(super) struct Worker {
 pub(super) struct Awaited {
     pub peer: PeerId,
     pub heard: Instant,
+    run: RunId,
+    called_off: Arc<Notify>,
     assignment: Arc<String>,
     largest: usize,
     /// Held while a submission is being read, so that there is one at a time.
@@ -98,6 +102,16 @@ impl Desk {
         }
     }
 
+    /// Whether a broker had it.
+    pub fn call_off(&self, errand: Errand) -> bool {
+        self.awaited
+            .lock()
+            .values()
+            .find(|it| Errand::Run(it.run) == errand)
+            .map(|it| it.called_off.notify_one())
+            .is_some()
+    }
+
     fn ring(&self, peer: PeerId) {
         self.workers.lock().get(&peer).into_iter().for_each(|worker| worker.bell.notify_one());
     }
@@ -111,8 +125,12 @@ impl Desk {
         runner: &Runner,
     ) -> Result<Result<Submitted, String>> {
         let ((sender, mut result), start) = (oneshot::channel(), Instant::now());
+        let (run, called_off) = (assignment.placement.run, Arc::new(Notify::new()));
         let (assignment, sender) = (Arc::new(to_json(assignment)), Arc::new(Some(sender).into()));
-        self.awaited.lock().insert(token, Awaited { peer, heard: start, assignment, largest, result: sender });
+        self.awaited.lock().insert(
+            token,
+            Awaited { peer, heard: start, run, called_off: called_off.clone(), assignment, largest, result: sender },
+        );
         self.ring(peer);
         let outcome = self.runtime.block_on(async {
             loop {
@@ -129,6 +147,7 @@ impl Desk {
                     Ok(result) = &mut result => return Ok(Ok(result)),
                     () = sleep_until(due.min(start + most_time)) => {}
                     () = self.journal.until(|state| (!state.fleet.peers.contains_key(&peer)).then_some(())) => return Ok(Err("it was revoked".into())),
+                    () = called_off.notified() => return Ok(Err("the owner stopped it".into())),
                     () = runner.cancelled() => return Err(Fault::interrupted()),
                 }
             }

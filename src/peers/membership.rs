@@ -37,6 +37,8 @@ struct Record {
     key: Key,
     /// Written down before the owner hears of it, so that a rotation that is cut short locks nobody out.
     new_key: Option<Key>,
+    /// The key that the last ticket pinned. The owner may have rotated since.
+    invited_by: PublicKey,
     owner: PublicKey,
     owners_next: Option<PublicKey>,
     /// The ticket's, and then where the owner was last found.
@@ -99,13 +101,21 @@ impl Member {
     pub fn invited(file: PathBuf, ticket: &Ticket) -> Result<Self> {
         let (addresses, owner) = (ticket.addresses().to_vec(), ticket.owner());
         let member = match Self::load(file.clone())? {
-            Some(known) if known.record.peer.is_some() => {
+            Some(known) if known.record.peer.is_some() && known.record.invited_by == owner => {
                 Self { record: Record { addresses, ..known.record }, ..known }
             }
             known => {
                 let key = known.map_or_else(Key::generate, |known| Ok(known.record.key))?;
-                let record =
-                    Record { key, new_key: None, owner, owners_next: None, addresses, found_at: None, peer: None };
+                let record = Record {
+                    key,
+                    new_key: None,
+                    invited_by: owner,
+                    owner,
+                    owners_next: None,
+                    addresses,
+                    found_at: None,
+                    peer: None,
+                };
                 Self { file, record, dialer: None }
             }
         };

@@ -189,14 +189,22 @@ impl Door {
         };
         let (key, journal) = (link.peer().to_string(), &self.desk.journal);
         let known = || journal.read(|state| state.fleet.by_key(&key).cloned());
-        if let Some(peer) = known() {
-            return check_role(peer.role).map(|()| peer);
-        }
         let (invites, binding) = (journal.read(|state| state.fleet.invites.clone()), link.binding());
         let proves = |nonce| {
             proof.as_ref().zip(keys.secret(nonce).ok()).is_some_and(|(proof, secret)| secret.accepts(&binding, proof))
         };
-        let invite = invites.into_values().find(|invite| proves(invite.nonce)).ok_or_else(|| {
+        let invite = invites.into_values().find(|invite| proves(invite.nonce));
+        if let Some(peer) = known() {
+            if let Some(invite) = invite.filter(|invite| invite.role != peer.role) {
+                let message = format!(
+                    "the ticket is a {}'s, and this state folder is the {} {}'s",
+                    invite.role, peer.role, peer.id
+                );
+                return Err(refused(message, "give it a new folder with --state, or delete the old one"));
+            }
+            return check_role(peer.role).map(|()| peer);
+        }
+        let invite = invite.ok_or_else(|| {
             let message = if proof.is_some() {
                 "the owner knows no such ticket"
             } else {

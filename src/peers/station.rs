@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ascender_actors::model::{Code, Fault, Gate, GateResult, Metric, PeerId, Result, Tree};
-use ascender_actors::ports::{self, Bench, Miss};
+use ascender_actors::model::{Code, Digest, Fault, Gate, GateResult, Metric, PeerId, Result, Tree};
+use ascender_actors::ports::{self, Bench, Miss, Station as _};
 use ascender_net::{Link, Stream};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -28,6 +28,7 @@ pub struct Verifiers {
     pub store: Arc<Store>,
     pub runner: Arc<Runner>,
     pub failed: Mutex<HashMap<PeerId, Instant>>,
+    pub approved: Mutex<HashMap<PeerId, Digest>>,
 }
 
 struct Station {
@@ -39,6 +40,8 @@ struct Station {
 
 struct RemoteBench<'a> {
     station: &'a Station,
+    tree: Tree,
+    gates: Vec<Gate>,
     /// Sent when the bench is first used, which may be never.
     opening: Option<Check>,
     stream: Option<Stream>,
@@ -62,15 +65,32 @@ impl ports::Station for Station {
         self.peer
     }
 
+    fn is_approved(&self, results: Digest) -> bool {
+        self.verifiers.approved.lock().get(&self.peer) == Some(&results)
+    }
+
+    fn approve(&self, results: Digest) {
+        self.verifiers.approved.lock().insert(self.peer, results);
+    }
+
+    fn dismiss(&self, why: &str) -> Fault {
+        let message = format!("the verifier {} is left alone for a minute: {why}", self.peer);
+        self.verifiers.failed.lock().insert(self.peer, Instant::now());
+        self.verifiers.desk.console.notice(&message);
+        Fault::new(Code::Network, message, "give that machine what the product needs")
+    }
+
     fn bench(&self, tree: &Tree, gates: Vec<Gate>) -> Result<Box<dyn Bench + '_>> {
         let Verifiers { desk, product, bases, store, .. } = &*self.verifiers;
         let (shipment, edits) =
             (desk.shipments.lend(self.peer, &bases.get(tree)?, true), Edits::load(store, tree.candidate)?);
         let workload =
             Workload { product: product.clone(), footing: tree.footing.clone(), snapshot: shipment.digest, edits };
-        let opening = Some(Check::Open { workload, gates });
+        let opening = Some(Check::Open { workload, gates: gates.clone() });
         Ok(Box::new(RemoteBench {
             station: self,
+            tree: tree.clone(),
+            gates,
             opening,
             stream: None,
             diagnostics: String::new(),
@@ -82,18 +102,14 @@ impl ports::Station for Station {
 impl RemoteBench<'_> {
     /// Whatever goes wrong there says nothing about the candidate.
     fn ask<T: DeserializeOwned>(&mut self, check: Check) -> Result<T> {
-        let Station { verifiers, peer, .. } = self.station;
+        let verifiers = &self.station.verifiers;
         let asked = verifiers.desk.runtime.block_on(async {
             tokio::select! {
                 answer = self.exchange(check) => Some(answer),
                 () = verifiers.runner.cancelled() => None,
             }
         });
-        asked.ok_or_else(Fault::interrupted)?.map_err(|fault| {
-            verifiers.failed.lock().insert(*peer, Instant::now());
-            verifiers.desk.console.notice(&format!("the verifier {peer} is left alone for a minute: {fault}"));
-            Fault { code: Code::Network, ..fault }
-        })
+        asked.ok_or_else(Fault::interrupted)?.map_err(|fault| self.station.dismiss(&fault.message))
     }
 
     async fn exchange<T: DeserializeOwned>(&mut self, check: Check) -> Result<T> {
@@ -117,8 +133,18 @@ impl Bench for RemoteBench<'_> {
     }
 
     fn measure(&mut self, metric: &Metric, seed: u32) -> Result<Result<f64, Miss>> {
-        let value;
+        let value: Result<f64, Miss>;
         (value, self.diagnostics) = self.ask(Check::Measure(metric.clone(), seed))?;
+        // It is the candidate's fault only if its parent can be measured there.
+        match (&value, self.tree.candidate) {
+            (Ok(_), _) => {}
+            (Err(_), None) => {
+                return Err(self.station.dismiss(&format!("the metric `{}` gives no value there", metric.name)));
+            }
+            (Err(_), Some(_)) => {
+                _ = self.station.bench(&self.tree.at(&self.tree.commit), self.gates.clone())?.measure(metric, seed)?
+            }
+        }
         Ok(value)
     }
 

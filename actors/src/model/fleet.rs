@@ -54,6 +54,8 @@ pub struct Peer {
     /// When each of those began, if it has a quota.
     pub leased: VecDeque<Time>,
     pub last_token: Token,
+    /// How many of its latest results had no candidate, and when the last came.
+    pub empty_results: (u32, Time),
     /// Its latest, which stands only while it is `present`.
     pub offer: Offer,
     pub present: bool,

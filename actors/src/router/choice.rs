@@ -36,6 +36,8 @@ pub struct Wish {
     pub may_tune: bool,
     /// With any, only a broker that has them all may mutate.
     pub labels: Vec<String>,
+    /// One of the owner's own agents could take it, so a broker that is in doubt need not.
+    pub can_be_done_here: bool,
     /// These two hold only if some executor fits them that is neither paused nor spent.
     pub other_than: Option<ExecutorId>,
     pub stronger_than: Option<ExecutorId>,
@@ -50,6 +52,7 @@ impl Wish {
             only: None,
             may_tune: false,
             labels: Vec::new(),
+            can_be_done_here: false,
             other_than: None,
             stronger_than: None,
             record: None,
@@ -80,6 +83,12 @@ pub fn choose(roster: &Roster, state: &State, wish: &Wish, now: Time) -> (Choice
     match (choice, leases::next_chance(state, wish, now)) {
         (Choice::Never(_), Some(chance)) => (Choice::Later(chance), probes),
         (Choice::Later(at), Some(chance)) => (Choice::Later(at.min(chance)), probes),
+        (Choice::Never(fault), None)
+            if fault.code == Code::NoExecutor && leases::suited(state, wish).next().is_some() =>
+        {
+            let message = "no broker has room: each is away, or has spent its caps or its quota";
+            (Choice::Never(Fault::new(Code::NoExecutor, message, "`ascender peer list` shows them")), probes)
+        }
         (choice, _) => (choice, probes),
     }
 }

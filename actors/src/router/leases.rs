@@ -8,8 +8,12 @@ use crate::model::{Active, Event, Lease, Peer, PeerId, Phase, Role, RunId, Stage
 
 /// How long work waits for a broker that has gone, if nobody else can take it.
 const GRACE: Duration = Duration::from_secs(10 * 60);
+/// The same for one that says that it has no room, which may be for the rest of the day.
+const BRIEF_GRACE: Duration = Duration::from_secs(60);
+/// After so many results in a row with no candidate, a broker only stands in, until `GRACE` has passed.
+const AILING: u32 = 2;
 
-fn suited<'a>(state: &'a State, wish: &'a Wish) -> impl Iterator<Item = &'a Peer> {
+pub fn suited<'a>(state: &'a State, wish: &'a Wish) -> impl Iterator<Item = &'a Peer> {
     let wanted =
         |peer: &&Peer| wish.stage == Stage::Mutation && wish.only.as_ref().is_none_or(|only| *only == peer.id.into());
     state.fleet.suited(Role::Broker, &wish.labels).filter(wanted)
@@ -22,7 +26,13 @@ pub fn free_slots(state: &State, wish: &Wish, now: Time) -> Vec<PeerId> {
         state.pursuit().and_then(|pursuit| pursuit.job.cohort.as_ref()).into_iter().flat_map(|cohort| &cohort.runs);
     leases.filter_map(|run| run.lease).for_each(|lease| *held.entry(lease.peer).or_default() += 1);
     let mut slots = Vec::new();
-    for peer in suited(state, wish).filter(|peer| peer.present && resting_until(state, peer, now).is_none()) {
+    let ready = || suited(state, wish).filter(|peer| peer.present && resting_until(state, peer, now).is_none());
+    let is_doubted = |peer: &Peer| {
+        let (count, last) = peer.empty_results;
+        (count >= AILING && now < last + GRACE) || wish.stronger_than == Some(peer.id.into())
+    };
+    let has_a_choice = wish.can_be_done_here || ready().any(|peer| peer.offer.slots > 0 && !is_doubted(peer));
+    for peer in ready().filter(|peer| !(has_a_choice && is_doubted(peer))) {
         let free = (held.get(&peer.id).copied().unwrap_or(0)..peer.offer.slots).take(peer.room(now).0 as usize);
         slots.extend(free.map(|nth| (nth, peer.last_token, peer.id)));
     }
@@ -32,9 +42,13 @@ pub fn free_slots(state: &State, wish: &Wish, now: Time) -> Vec<PeerId> {
 
 /// With no slot free: when to look again, if any broker is worth waiting for.
 pub fn next_chance(state: &State, wish: &Wish, now: Time) -> Option<Time> {
-    let chance = |peer: &Peer| match peer.present {
-        true => Some(resting_until(state, peer, now).unwrap_or(now + GRACE)),
-        false => Some(peer.last_seen + GRACE).filter(|until| *until > now),
+    let chance = |peer: &Peer| {
+        let chance = match (peer.present, peer.offer.slots) {
+            (false, _) => peer.last_seen + GRACE,
+            (true, 0) => peer.last_seen + BRIEF_GRACE,
+            (true, _) => resting_until(state, peer, now).unwrap_or(now + GRACE),
+        };
+        (now < chance && chance <= now + GRACE).then_some(chance)
     };
     suited(state, wish).filter_map(chance).min()
 }

@@ -274,7 +274,12 @@ fn mutation_wish(
     let record = run.filter(|_| charter.portfolio.learning).map(|run| (pursuit.search.yields.clone(), draw(run)));
     let (only, labels, stronger_than) =
         (charter.executor.clone(), charter.labels.clone(), cohort.generation.tactic.outdo.clone());
-    Wish { only, may_tune, labels, stronger_than, record, ..Wish::to(Stage::Mutation) }
+    let is_fit = |route: &Route| {
+        let is_paused = state.executors.get(&route.id).is_some_and(|standing| standing.pause.is_some());
+        route.charged && route.priorities.contains_key(&Stage::Mutation) && !is_paused
+    };
+    let can_be_done_here = labels.is_empty() && only.is_none() && roster.routes.iter().any(is_fit);
+    Wish { only, may_tune, labels, can_be_done_here, stronger_than, record, ..Wish::to(Stage::Mutation) }
 }
 
 fn is_for_an_owner(state: &State, errand: Errand) -> bool {

@@ -23,8 +23,8 @@ impl Examiner {
         needed: bool,
     ) -> Result<Vec<Event>, Halt> {
         let mut bench = self.bench(&self.parent)?;
-        let results = self.gates.iter().map(|(gate, _)| bench.gate(gate)).collect::<Result<Vec<_>>>()?;
-        let results = bench.keep_build()?.unwrap_or(results);
+        let results = self.run_gates(bench.as_mut())?;
+        self.vet_baseline(&results)?;
         if let Some(blame) = self.blame(suspects, &results)? {
             return Ok(vec![blame]);
         }

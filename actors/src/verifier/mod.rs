@@ -9,6 +9,7 @@ mod race;
 mod review;
 mod screen;
 mod sequential;
+mod vetting;
 
 use std::sync::Arc;
 

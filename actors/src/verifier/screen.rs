@@ -42,6 +42,7 @@ impl Examiner {
         if !tuned && let Some(breach) = self.workshop.checks.guard(tree, &verdicts, &self.locked)? {
             return Ok(Some(Verdict::new(Status::Rejected, breach)));
         }
+        self.vet(baseline)?;
         let mut bench = self.bench(tree)?;
         let mut unmet = None;
         for ((gate, own), before) in self.gates.iter().zip(self.parent_results(baseline)?) {
@@ -68,7 +69,7 @@ impl Examiner {
         }
     }
 
-    fn parent_results(&self, baseline: &Baseline) -> Result<Vec<GateResult>> {
+    pub(super) fn parent_results(&self, baseline: &Baseline) -> Result<Vec<GateResult>> {
         let stored = self.workshop.artifacts.get(baseline.results)?.unwrap_or_default();
         let results =
             serde_json::from_slice::<Vec<_>>(&stored).ok().filter(|results| results.len() == self.gates.len());

@@ -69,7 +69,7 @@ impl Fold<'_> {
             job.calls = job.calls.saturating_sub(1);
         }
         self.state.spend.refund(errand);
-        self.end_lease(errand, false);
+        self.end_lease(errand);
         match errand {
             Errand::Run(run) => self.update(run, |run| run.phase = Phase::Waiting)?,
             Errand::Question(question) => self.state.questions.get_mut(&question)?.executor = None,

@@ -133,7 +133,7 @@ impl Fold<'_> {
     pub(super) fn close_run(&mut self, id: RunId, verdict: Verdict) -> Option<()> {
         let at = self.at;
         self.settle(Errand::Run(id), false);
-        self.end_lease(Errand::Run(id), false);
+        self.end_lease(Errand::Run(id));
         let was_measured = verdict.status == Status::Rejected && self.state.run(id)?.phase > Phase::Frozen;
         let measured_on =
             self.state.baseline().filter(|it| was_measured && it.metric.is_some()).map(|it| it.commit.clone());

@@ -51,6 +51,7 @@ impl Fold<'_> {
             quota: *quota,
             leased,
             last_token,
+            empty_results: (0, at),
             offer,
             present,
             last_seen: at,
@@ -106,15 +107,21 @@ impl Fold<'_> {
         Some(())
     }
 
+    pub(super) fn fulfil_lease(&mut self, run: RunId, has_candidate: bool) -> Option<()> {
+        let (at, Lease { peer, token }) = (self.at, self.state.run(run)?.lease?);
+        self.end_lease(Errand::Run(run))?;
+        self.state.executors.remove(&peer.into());
+        push_bounded(&mut self.state.fleet.fulfilled, token, FULFILLED_KEPT);
+        let empty = &mut self.state.fleet.peers.get_mut(&peer)?.empty_results;
+        *empty = (if has_candidate { 0 } else { empty.0.saturating_add(1) }, at);
+        Some(())
+    }
+
     /// From here on, its token is stale.
-    pub(super) fn end_lease(&mut self, errand: Errand, fulfilled: bool) -> Option<()> {
+    pub(super) fn end_lease(&mut self, errand: Errand) -> Option<()> {
         let Errand::Run(run) = errand else { return None };
-        let Lease { peer, token } = self.state.run(run)?.lease?;
+        let token = self.state.run(run)?.lease?.token;
         self.state.fleet.leases.remove(&token)?;
-        if fulfilled {
-            self.state.executors.remove(&peer.into());
-            push_bounded(&mut self.state.fleet.fulfilled, token, FULFILLED_KEPT);
-        }
         self.update(run, |run| run.lease = None)
     }
 }

@@ -164,7 +164,7 @@ impl Fold<'_> {
             Event::CallMetered { errand, charge } => self.state.spend.meter(errand, charge, at),
             Event::CallEnded { run, attempt } => {
                 self.settle(Errand::Run(run), !attempt.cut_short);
-                self.end_lease(Errand::Run(run), true);
+                self.fulfil_lease(run, attempt.candidate.is_some());
                 let (variant, petitions) = (self.state.run(run)?.variant, attempt.petitions.clone());
                 self.update(run, |run| (run.phase, run.attempt) = (Phase::Frozen, Some(attempt)))?;
                 self.cohort()?.petitions.extend(petitions.into_iter().map(|petition| (variant, petition)));
