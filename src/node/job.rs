@@ -328,9 +328,12 @@ fn shortfall(Pursuit { goal, job, setbacks, .. }: &Pursuit, state: &State) -> Op
             why.map(|why| format!(": {why}")).unwrap_or_default()
         ),
     };
-    let hint = format!(
-        "`ascender run show {}` has the last run's evidence; the same command tries again, knowing what failed",
-        state.last_run
-    );
+    let hint = match job.charter.by_hand {
+        Some(_) => "`ascender portfolio explain` has each variant's verdict; `portfolio cohort` opens another".into(),
+        None => format!(
+            "`ascender run show {}` has the last run's evidence; the same command tries again, knowing what failed",
+            state.last_run
+        ),
+    };
     Some(Fault::new(Code::GoalNotMet, message, hint))
 }
