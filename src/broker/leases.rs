@@ -21,10 +21,9 @@ use tokio_util::sync::CancellationToken;
 use super::{Shop, blocking};
 use crate::bases::Edits;
 use crate::peers::OverNet;
-use crate::peers::wire::{self, Ask, Assignment, LARGEST_BLOB, Receipt, Submission, receive_json};
+use crate::peers::wire::{self, Ask, Assignment, LARGEST_BLOB, LONGEST_LOG, Receipt, Submission, receive_json};
 
 const AGAIN: Duration = Duration::from_millis(500);
-const LOG: usize = 256 << 10;
 /// Beyond its jobs: runs that wait for a slot, and results that wait for the owner.
 const MOST_HELD: usize = 512;
 
@@ -175,7 +174,7 @@ impl Leases {
         let Made { attempt, trouble } = *made;
         Ok(Submission {
             edits: Edits::load(&store, attempt.candidate.map(|candidate| candidate.digest))?,
-            log: excerpt(&store.text(attempt.log)?.unwrap_or_default(), LOG).into(),
+            log: excerpt(&store.text(attempt.log)?.unwrap_or_default(), LONGEST_LOG).into(),
             summary: attempt.summary,
             petitions: attempt.petitions,
             trouble: trouble.map(|verdict| verdict.reason),

@@ -9,10 +9,9 @@ use super::{Task, Work};
 use crate::bases::Edits;
 use crate::checks::guards::is_secret_file;
 use crate::peers::Desk;
-use crate::peers::wire::{Assignment, Product, Submission, Workload};
+use crate::peers::wire::{Assignment, LONGEST_LOG, Product, Submission, Workload};
 use crate::settings::Fleet;
 
-const LOG: usize = 256 << 10;
 const SHORTEST_SECRET: usize = 8;
 /// For all of a submission but its edits.
 const SLACK: usize = 4 << 20;
@@ -86,6 +85,6 @@ impl Task<'_> {
         let text = excerpt(&summary, super::SUMMARY).into_owned() + &said.collect::<String>();
         let outcome =
             trouble.map_or_else(Work::default, |why| Work::failed(format!("the broker says: {}", headline(&why, 300))));
-        Ok(Work { edits, text, log: excerpt(&log, LOG).into(), signed: Some(signed), worked: true, ..outcome })
+        Ok(Work { edits, text, log: excerpt(&log, LONGEST_LOG).into(), signed: Some(signed), worked: true, ..outcome })
     }
 }

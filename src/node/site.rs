@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ascender_actors::model::{
     Advice, Answer, Call, Code, CommandLine, Digest, Errand, Event, ExecutorId, Fault, Question, Refusal, Result,
-    Stage, Transplant, Tree,
+    Route, Transplant, Tree,
 };
 use ascender_actors::ports::{self, Artifacts, Meter};
 use ascender_actors::{Journal, Supervisor, room};
@@ -115,14 +115,7 @@ impl Site {
             .detected()
             .iter()
             .for_each(|(id, account)| self.node.console.notice(&format!("using {id}, which bills {account}")));
-        if self
-            .lineup
-            .roster
-            .read()
-            .routes
-            .iter()
-            .any(|route| route.charged && route.priorities.contains_key(&Stage::Mutation))
-        {
+        if self.lineup.roster.read().routes.iter().any(Route::is_a_mutating_agent) {
             return Ok(());
         }
         let hint = "sign in to Codex or Claude Code, put an [[executor]] in ~/.config/ascender/config.toml, or pass `--agent COMMAND`; this machine has joined, so the same ticket will do";

@@ -18,6 +18,8 @@ pub const VERSION: u32 = 1;
 pub const REVOKED: &str = "this machine's membership was revoked";
 pub const SUBMISSION: &str = "ascender submission";
 pub const NEW_KEY: &str = "ascender new key";
+/// Of an executor's output, in a submission.
+pub const LONGEST_LOG: usize = 256 << 10;
 /// The largest blob that a peer takes from its owner.
 pub const LARGEST_BLOB: usize = 1 << 30;
 

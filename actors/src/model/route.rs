@@ -16,12 +16,17 @@ pub struct Roster {
     pub policy: Policy,
 }
 
+impl Route {
+    /// It can change files, and is not the tuner.
+    pub fn is_a_mutating_agent(&self) -> bool {
+        self.charged && self.priorities.contains_key(&Stage::Mutation)
+    }
+}
+
 impl Roster {
     /// The tuner guesses, so it needs something to be judged by. On a gate it is a last resort.
     pub fn tuner_suits(&self, measured: bool, gated: bool) -> bool {
-        measured
-            || (gated
-                && !self.routes.iter().any(|route| route.charged && route.priorities.contains_key(&Stage::Mutation)))
+        measured || (gated && !self.routes.iter().any(Route::is_a_mutating_agent))
     }
 }
 

@@ -276,7 +276,7 @@ fn mutation_wish(
         (charter.executor.clone(), charter.labels.clone(), cohort.generation.tactic.outdo.clone());
     let is_fit = |route: &Route| {
         let is_paused = state.executors.get(&route.id).is_some_and(|standing| standing.pause.is_some());
-        route.charged && route.priorities.contains_key(&Stage::Mutation) && !is_paused
+        route.is_a_mutating_agent() && !is_paused
     };
     let can_be_done_here = labels.is_empty() && only.is_none() && roster.routes.iter().any(is_fit);
     Wish { only, may_tune, labels, can_be_done_here, stronger_than, record, ..Wish::to(Stage::Mutation) }

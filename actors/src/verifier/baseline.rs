@@ -1,6 +1,7 @@
 //! Checks the parent: the results that candidates are compared with, and whether comparing is possible at all.
 
 use super::logbook::{Halt, Logbook, missable};
+use super::vetting::approval;
 use super::{Examiner, compare, seed};
 use crate::model::text::{excerpt, headline};
 use crate::model::{
@@ -61,6 +62,7 @@ impl Examiner {
             results: self.workshop.artifacts.put(to_json(&results).as_bytes())?,
             metric: reference,
         };
+        self.station.iter().for_each(|station| station.approve(approval(&baseline)));
         Ok(vec![Event::ParentChecked { baseline }])
     }
 
@@ -110,7 +112,7 @@ impl Examiner {
                 bench.gate(gate)
             };
             let theirs = run(&self.parent.footing)?;
-            let comparable = theirs.passed() || compare::is_whole(&theirs);
+            let comparable = compare::is_comparable(&theirs);
             let Some(mut why) = compare::regression(gate, false, &theirs, result).filter(|_| comparable) else {
                 continue;
             };

@@ -15,6 +15,11 @@ pub fn no_worse(gate: &Gate, parent: &GateResult, candidate: &GateResult) -> boo
     !parent.passed() && !candidate.passed() && (opaque || regression(gate, false, parent, candidate).is_none())
 }
 
+/// Whether other results can be held to this one.
+pub fn is_comparable(result: &GateResult) -> bool {
+    result.passed() || is_whole(result)
+}
+
 /// Why the candidate fails this gate, if it does. The goal's `own` gates must pass outright.
 pub fn regression(gate: &Gate, own: bool, parent: &GateResult, candidate: &GateResult) -> Option<String> {
     let none = TestReport::default();

@@ -4,6 +4,11 @@ use super::{Examiner, compare};
 use crate::model::{Baseline, Digest, GateResult, Result};
 use crate::ports::{Bench, Station};
 
+/// Held by the verifier that made the baseline, and by each that has reproduced it.
+pub(super) fn approval(baseline: &Baseline) -> Digest {
+    Digest::of_json(&(&baseline.commit, baseline.results))
+}
+
 impl Examiner {
     /// The results of the gates, and the build is kept.
     pub(super) fn run_gates(&self, bench: &mut dyn Bench) -> Result<Vec<GateResult>> {
@@ -20,7 +25,7 @@ impl Examiner {
 
     /// A verifier screens candidates only once it has reproduced the baseline.
     pub(super) fn vet(&self, baseline: &Baseline) -> Result<()> {
-        let key = Digest::of_json(&(&baseline.commit, baseline.results));
+        let key = approval(baseline);
         let Some(station) = self.station.as_ref().filter(|station| !station.is_approved(key)) else { return Ok(()) };
         let theirs = self.run_gates(self.bench(&self.parent)?.as_mut())?;
         self.hold_to(station.as_ref(), &self.parent_results(baseline)?, &theirs).map(|()| station.approve(key))
@@ -28,8 +33,7 @@ impl Examiner {
 
     fn hold_to(&self, station: &dyn Station, expected: &[GateResult], theirs: &[GateResult]) -> Result<()> {
         for ((gate, _), (expected, theirs)) in self.gates.iter().zip(expected.iter().zip(theirs)) {
-            let is_comparable = expected.passed() || compare::is_whole(expected);
-            if is_comparable && compare::regression(gate, false, expected, theirs).is_some() {
+            if compare::is_comparable(expected) && compare::regression(gate, false, expected, theirs).is_some() {
                 return Err(
                     station.dismiss(&format!("with no change at all, the gate `{}` does worse there", gate.name))
                 );
