@@ -181,3 +181,34 @@ fn strangers_and_brokers_get_no_further_than_they_may() {
     });
     assert_eq!(lab.owner.list("peer", "role"), ["broker"]);
 }
+
+#[test]
+fn an_honest_broker_carries_on_through_a_flood_and_bad_frames() {
+    let lab = lab();
+    let ticket: Ticket = lab.invite("broker", &[]).parse().unwrap();
+    let proposes = r#"yes 'AGORA {"propose": "Raise it in tens"}' | head -n 50"#;
+    let _honest = lab.broker(&format!("{CLIMB}; {proposes}"), &[]);
+    let mut job = lab.owner.start(&optimize("2", "1"));
+    block_on(async {
+        let lax = Limits { frame_bytes: 8 << 20, ..Limits::default() };
+        let dialer = Dialer::new(&Identity::from_secret(&[7; 32]), 1, lax).unwrap();
+        let mut silent = Vec::new();
+        for _ in 0..300 {
+            silent.extend(dialer.dial(ticket.owner(), ticket.addresses()).await);
+        }
+        for frame in [vec![1_u8; 2 << 20], Vec::new()] {
+            let link = dialer.dial(ticket.owner(), ticket.addresses()).await.unwrap();
+            _ = link.open().await.unwrap().send(&frame).await;
+            silent.push(link);
+        }
+        assert!(silent.len() > 256);
+        for link in silent {
+            // Keep-alives would hold it open for ever.
+            tokio::time::timeout(Duration::from_secs(60), link.closed()).await.expect("the owner kept a stranger");
+        }
+    });
+    assert!(job.0.wait().unwrap().success());
+    assert_eq!(lab.owner.list("peer", "id"), ["m1"]);
+    let proposals = lab.owner.log().matches(" proposes ").count();
+    assert!((1..10).contains(&proposals), "{proposals} proposals");
+}
