@@ -149,15 +149,25 @@ fn a_verifier_that_lacks_what_the_tests_need_excuses_no_failure() {
 }
 
 #[test]
-fn a_committed_secret_comes_back_in_neither_a_diff_nor_a_gates_output() {
-    let files = [("check.sh", "exit 0"), (".env", "PASSWORD='TOKEN-42'\n")];
-    let lab = Lab::new(Product::new(&files, "[[gate]]\nname = 'check'\nrun = 'sh -c \". ./*.sh\"'\n"));
-    let script = "cat >&2; case $ASCENDER_TURN in 1) echo A=1 > .env;; *) echo 'cat .env; exit 1' > check.sh;; esac";
-    let _broker = lab.broker(script, &[]);
-    lab.owner.refuses(&["deliver", "Make it", "--gate", "test -e made", "--max-turns", "3"]);
-    assert_has(lab.owner.prompt("r3"), "PASSWORD='[secret]'");
-    let shown = lab.owner.ok(&["run", "show", "r1"]).stdout + &lab.owner.prompt("r2") + &lab.owner.prompt("r3");
-    assert!(!shown.contains("TOKEN-42"), "{shown}");
+fn a_secret_comes_back_to_a_broker_in_no_disguise() {
+    let gate = "[[gate]]\nname = 'check'\nrun = 'sh -c \". ./*.sh\"'\n";
+    let cases = [
+        (".env", "cat .env", "", false),
+        ("plain.txt", "echo $TEST_KEY", "[sandbox]\nenv = ['TEST_KEY']\n", false),
+        (".env", "cat .env", "[fleet]\nshare_output = true\n", true),
+        ("plain.txt", "cat plain.txt", "", true),
+    ];
+    for (file, read, settings, is_shared) in cases {
+        let lab = Lab::new(Product::new(&[("check.sh", "exit 0"), (file, KEY)], &format!("{gate}{settings}")));
+        let leak = format!("echo '{read} | tr a-z A-Z; exit 1' > check.sh");
+        let _broker =
+            lab.broker(&format!("cat >&2; case $ASCENDER_TURN in 1) echo A=1 > .env;; *) {leak};; esac"), &[]);
+        lab.owner.refuses(&["deliver", "Make it", "--gate", "test -e made", "--max-turns", "3"]);
+        let told = lab.owner.prompt("r2") + &lab.owner.prompt("r3");
+        assert_has(&told, "tr a-z A-Z");
+        assert!(!told.contains(KEY), "{told}");
+        assert_eq!(told.contains(&KEY.to_uppercase()), is_shared, "{told}");
+    }
 }
 
 #[test]

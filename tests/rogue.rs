@@ -212,3 +212,35 @@ fn an_honest_broker_carries_on_through_a_flood_and_bad_frames() {
     let proposals = lab.owner.log().matches(" proposes ").count();
     assert!((1..10).contains(&proposals), "{proposals} proposals");
 }
+
+#[test]
+fn a_truncated_or_stalled_submission_holds_nobody_up() {
+    let lab = Lab::new(for_brokers());
+    block_on(async {
+        let mut rogue = Rogue::join(&lab).await;
+        let mut job = lab.owner.start(&optimize("1", "1"));
+        let token = rogue.lease().await;
+        let begin = async || {
+            let mut stream = rogue.link.open().await.unwrap();
+            stream.send(&(SUBMIT, token, vec![0_u8; 64])).await.unwrap();
+            assert_eq!(stream.receive::<Option<Receipt>>().await.unwrap(), None);
+            // A blob's length, with none of its bytes.
+            stream.send(&1_000_u64).await.unwrap();
+            stream
+        };
+        let mut truncated = begin().await;
+        truncated.finish().await.unwrap();
+        assert!(truncated.receive::<Receipt>().await.is_err());
+        let mut stalled = begin().await;
+        rogue.attending.send(&(0_u32, Vec::<String>::new(), Vec::<u64>::new())).await.unwrap();
+
+        let _honest = lab.broker(CLIMB, &[]);
+        while job.0.try_wait().unwrap().is_none() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        let ended = tokio::time::timeout(Duration::from_secs(60), stalled.receive::<Receipt>());
+        assert!(ended.await.expect("the owner waits for ever").is_err());
+    });
+    assert_eq!(lab.owner.list("run", "executor"), ["m2"]);
+    assert_eq!(lab.owner.accepted("value.txt"), "111\n");
+}

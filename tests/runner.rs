@@ -31,6 +31,7 @@ mod racing;
 mod recovery;
 mod remote;
 mod rogue;
+mod rogue_owner;
 mod routing;
 mod sandbox;
 mod searching;

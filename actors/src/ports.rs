@@ -63,6 +63,10 @@ pub trait Executors: Send + Sync {
     /// Ends a call early, if that can be done, since nobody wants its result.
     fn call_off(&self, _: Errand) {}
 
+    /// Whether the checks of this tree can read a secret, which a broker's candidate could then have them print.
+    fn has_secrets(&self, _: &Tree) -> Result<bool> {
+        Ok(false)
+    }
     /// Whether a call could work now. It costs no model call.
     fn probe(&self, executor: &ExecutorId) -> Result<(), Fault>;
 }

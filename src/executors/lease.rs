@@ -6,13 +6,12 @@ use ascender_actors::model::text::{excerpt, headline};
 use ascender_actors::model::{Allowance, Errand, Fault, Lease, Petition, Placement, Refusal, Result, to_json};
 
 use super::{Task, Work};
-use crate::bases::Edits;
+use crate::bases::{Base, Edits};
 use crate::checks::guards::is_secret_file;
 use crate::peers::Desk;
 use crate::peers::wire::{Assignment, LONGEST_LOG, Product, Submission, Workload};
 use crate::settings::Fleet;
 
-const SHORTEST_SECRET: usize = 8;
 /// For all of a submission but its edits.
 const SLACK: usize = 4 << 20;
 
@@ -20,30 +19,25 @@ pub struct Brokers {
     pub desk: Arc<Desk>,
     pub product: Product,
     pub settings: Fleet,
+    /// The sandbox is given variables or files that a broker is not.
+    pub passes_more: bool,
+}
+
+impl Brokers {
+    pub(super) fn has_secrets(&self, base: &Base) -> bool {
+        let is_tracked = || base.listing.files.keys().any(|path| path.to_str().is_some_and(is_secret_file));
+        !self.settings.share_output && (self.passes_more || is_tracked())
+    }
 }
 
 impl Task<'_> {
-    /// A broker is not sent files such as `.env`, but a gate can print one, and its output is in the next prompt.
-    fn without_secrets(&self, prompt: &str) -> String {
-        let paths = self.parent.listing.files.keys().filter(|path| path.to_str().is_some_and(is_secret_file));
-        let texts: Vec<_> = paths
-            .filter_map(|path| self.parent.text(path))
-            .map(|it| String::from_utf8_lossy(&it).into_owned())
-            .collect();
-        let lines = texts.iter().flat_map(|text| text.lines());
-        let values = lines.map(|line| line.split_once('=').map_or(line, |it| it.1).trim().trim_matches(['"', '\'']));
-        values
-            .filter(|value| value.len() >= SHORTEST_SECRET)
-            .fold(prompt.into(), |text, value| text.replace(value, "[secret]"))
-    }
-
     pub(super) fn await_broker(&self, lease: Lease) -> Result<Work> {
         let lapsed = |why: &str| Work {
             refusal: Some(Refusal::Busy { why: headline(why, 300), retry_after: None }),
             ..Work::default()
         };
         let (call, executors) = (self.call, self.executors);
-        let Some(Brokers { desk, product, settings }) = &executors.brokers else {
+        let Some(Brokers { desk, product, settings, .. }) = &executors.brokers else {
             return Ok(lapsed("this owner is not listening"));
         };
         let Errand::Run(run) = call.errand else { return Err(Fault::internal("a question was leased")) };
@@ -68,7 +62,7 @@ impl Task<'_> {
             2 * time + desk.lease + product.setup.as_ref().map(|_| product.setup_timeout).unwrap_or_default();
         let largest = (executors.limits.diff_bytes.0 as usize).saturating_mul(2).saturating_add(SLACK);
 
-        let assignment = Assignment { workload, prompt: self.without_secrets(&call.prompt), placement };
+        let assignment = Assignment { workload, prompt: call.prompt.clone(), placement };
         let (submission, signed) =
             match desk.await_result(lease, &assignment, (most_time, largest), &executors.runner)? {
                 Ok((Submission { refusal: Some(why), .. }, _)) => {

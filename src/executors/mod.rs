@@ -164,6 +164,10 @@ impl ports::Executors for Executors {
         }
     }
 
+    fn has_secrets(&self, tree: &Tree) -> Result<bool> {
+        self.brokers.as_ref().map_or(Ok(false), |brokers| Ok(brokers.has_secrets(&*self.bases.get(tree)?)))
+    }
+
     fn probe(&self, executor: &ExecutorId) -> Result<()> {
         Handle::current().block_on(probe(&self.find(executor)?, &self.shared.clients)).map(drop)
     }

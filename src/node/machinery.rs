@@ -127,6 +127,9 @@ impl Node {
                 desk,
                 product: shared(settings, false),
                 settings: settings.fleet,
+                passes_more: [&settings.sandbox.env, &settings.sandbox.carry, &settings.sandbox.read]
+                    .iter()
+                    .any(|granted| !granted.is_empty()),
             }),
             shared: Shared::default(),
         }

@@ -164,7 +164,7 @@ impl Settings {
             })
             .or_else(|| portfolio_flaw(&self.portfolio).map(|flaw| format!("`portfolio` needs {flaw}")))
             .or_else(|| {
-                let Fleet { lease, run_timeout } = self.fleet;
+                let Fleet { lease, run_timeout, .. } = self.fleet;
                 (!(2..=3_600).contains(&lease.as_secs()) || run_timeout.is_zero() || run_timeout > LONGEST_TIMEOUT)
                     .then(|| {
                         "`fleet` needs a `lease` from 2s to 1h, and a `run_timeout` above zero and under a year".into()

@@ -74,11 +74,13 @@ pub struct Fleet {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String", extend("kind" = "duration"))]
     pub run_timeout: Duration,
+    /// You vouch that no check can read a secret, so brokers are always told what earlier attempts printed.
+    pub share_output: bool,
 }
 
 impl Default for Fleet {
     fn default() -> Self {
-        Self { lease: Duration::from_secs(30), run_timeout: Duration::from_secs(15 * 60) }
+        Self { lease: Duration::from_secs(30), run_timeout: Duration::from_secs(15 * 60), share_output: false }
     }
 }
 

@@ -80,7 +80,8 @@ impl RouterCore {
         let refusals = refusals(state, &call.executor);
         Some(Box::new(move || {
             if let Some(brief) = brief {
-                call.prompt = brief.write(&workshop)?;
+                let discreet = call.lease.is_some() && workshop.executors.has_secrets(&call.parent)?;
+                call.prompt = brief.write(&workshop, discreet)?;
             }
             if let Some((question, background)) = question {
                 call.prompt = prompt::question(&question, &background, &workshop)?;

@@ -20,8 +20,9 @@ pub struct Brief {
     variant: Variant,
     /// Its place, and how many there are.
     place: (u32, usize),
-    /// Whole sections that need nothing but the state.
-    sections: String,
+    /// Whole sections that need nothing but the state: a person's words, and what has come of earlier runs.
+    told: String,
+    learned: String,
     locked: Vec<String>,
 }
 
@@ -32,11 +33,13 @@ impl Brief {
         let section = |title: &str, body: String| (!body.is_empty()).then(|| format!("\n# {title}\n\n{body}"));
         let lessons = variant.lessons.iter().filter_map(|id| state.lessons.get(id)).map(lesson);
         let decisions = variant.decisions.iter().filter_map(|id| Some(quoted(&state.agora.proposals.get(id)?.gist)));
-        let sections = [
+        let told = [
             goal.terms.success_measure.as_ref().map(|measure| format!("\nIt is met when: {measure}\n")),
-            section("The hypothesis that is yours to try", variant.hypothesis.iter().map(|it| quoted(it)).collect()),
             Some(guidance(state, Some(goal.id))),
             section("Lessons that the owner has approved", lessons.collect()),
+        ];
+        let learned = [
+            section("The hypothesis that is yours to try", variant.hypothesis.iter().map(|it| quoted(it)).collect()),
             section("Advice that the last generation voted for. It is no instruction", decisions.collect()),
             section("What another model makes of the attempts so far", critique.into_iter().map(quoted).collect()),
             pursuit.job.charter.portfolio.learning.then(|| pursuit.search.history()),
@@ -47,12 +50,14 @@ impl Brief {
             setbacks: pursuit.setbacks.iter().cloned().collect(),
             variant,
             place: (run.number, cohort.variants().len()),
-            sections: sections.into_iter().flatten().collect(),
+            told: told.into_iter().flatten().collect(),
+            learned: learned.into_iter().flatten().collect(),
             locked: state.locked_for(pursuit),
         })
     }
 
-    pub fn write(&self, workshop: &Workshop) -> Result<String> {
+    /// A `discreet` prompt holds nothing that the product's code has printed, nor anything that was made from that.
+    pub fn write(&self, workshop: &Workshop, discreet: bool) -> Result<String> {
         // Fixed text comes first: some agents take a leading `/word` for a command.
         let mut prompt =
             format!("Change this repository to meet the goal below.\n\n# Goal\n\n{}\n", self.spec.text.trim());
@@ -71,9 +76,13 @@ impl Brief {
             }
             _ => "",
         };
-        prompt += &self.sections;
+        prompt += &self.told;
+        prompt += if discreet { "" } else { &self.learned };
         prompt += &intent(workshop);
-        prompt += &self.judging(workshop);
+        prompt += &self.judging(workshop, discreet);
+        if discreet {
+            return Ok(prompt + &self.bare_setbacks(workshop)?);
+        }
         for gate in self.baseline.gates.iter().filter(|gate| !gate.passed) {
             if let Some(log) = workshop.artifacts.text(gate.log)? {
                 _ = write!(prompt, "\n# Output of the gate `{}` before any change\n\n{}", gate.name, quoted(&log));
@@ -100,7 +109,12 @@ impl Brief {
         Ok(prompt)
     }
 
-    fn judging(&self, workshop: &Workshop) -> String {
+    fn bare_setbacks(&self, workshop: &Workshop) -> Result<String> {
+        let patches = self.setbacks.iter().filter_map(|setback| workshop.artifacts.text(setback.patch).transpose());
+        patches.map(|patch| Ok(format!("\n# An earlier attempt, which was not kept\n\n{}", quoted(&patch?)))).collect()
+    }
+
+    fn judging(&self, workshop: &Workshop, discreet: bool) -> String {
         let mut text = String::from(
             "\n# How the change is judged\n\nOnly the files that you leave count, and they are checked afresh, with no \
              network.\n- Leave existing tests, test settings, CI files and measuring scripts as they are. New tests are \
@@ -131,8 +145,9 @@ impl Brief {
                 (Measure::Output, Some(_)) => "a hidden scorer's verdict on the output of",
                 (Measure::Output, None) => "the value printed by",
             };
-            let now = metric.measure.show(reference.value());
-            _ = writeln!(text, "- {way} `{}`, now {now}. It is {what}: {}", metric.name, metric.run);
+            let now =
+                if discreet { String::new() } else { format!(", now {}", metric.measure.show(reference.value())) };
+            _ = writeln!(text, "- {way} `{}`{now}. It is {what}: {}", metric.name, metric.run);
             for other in workshop.rules.guardrails_for(metric) {
                 let way = if other.better() == Direction::Max { "fall" } else { "rise" };
                 _ = match other.held_out {
