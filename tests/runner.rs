@@ -9,6 +9,7 @@ mod agora;
 mod bad_input;
 mod bench;
 mod brokers;
+mod browser;
 mod by_hand;
 mod changes;
 mod commands;

@@ -11,6 +11,7 @@ mod actor;
 mod agora;
 mod inbox;
 mod journal;
+mod observer;
 mod owner;
 mod portfolio;
 mod repository;
@@ -21,7 +22,8 @@ mod supervisor;
 mod verifier;
 
 pub use journal::Journal;
-pub use owner::{Autonomy, agenda};
+pub use observer::outcomes;
+pub use owner::{Autonomy, agenda, needs};
 pub use portfolio::standings;
 pub use router::room;
 pub use supervisor::Supervisor;

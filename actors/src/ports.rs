@@ -6,9 +6,9 @@ use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Answer, Branch, Call, Change, Charge, CommandLine, CommitId, Digest, Errand, Event, ExecutorId, Fault, Footing,
-    Gate, GateResult, Input, InputId, Line, Look, Mark, Metric, PeerId, Replay, Result, Roster, Rules, Time,
-    Transplant, Tree,
+    Answer, Branch, Call, Change, Charge, Collection, CommandLine, CommitId, Digest, Errand, Event, ExecutorId, Fault,
+    Feed, Footing, Gate, GateResult, GoalId, Input, InputId, Line, Look, Mark, Metric, Need, PeerId, Replay, Result,
+    Roster, Rules, Time, Transplant, Tree, Wager, Window,
 };
 
 pub trait Clock: Send + Sync {
@@ -173,6 +173,21 @@ pub struct Sight {
     pub head: Option<CommitId>,
     /// It has literals marked for the tuner.
     pub tunable: bool,
+}
+
+/// The world beyond the repository. Its only fault is an interruption: a source or a command that fails does so alone.
+pub trait Outside: Send + Sync {
+    fn collect(&self, feed: &Feed, paths: &[String]) -> Result<Collection>;
+    /// The goal's windows, as its instrument has them now.
+    fn windows(&self, goal: GoalId, wager: &Wager) -> Result<Vec<Window>, String>;
+    fn announce(&self, notice: &Notice) -> Result<()>;
+}
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Notice {
+    ChangeAccepted { change: Box<Change> },
+    DecisionNeeded { need: Need },
 }
 
 /// All that it takes to work on a goal.

@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::RwLock;
 use ractor::{Actor, ActorCell, ActorId, ActorProcessingErr, ActorRef, SpawnErr, SupervisionEvent};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -13,10 +14,11 @@ use crate::actor::{Core, Desk, Shell};
 use crate::agora::AgoraCore;
 use crate::inbox::InboxCore;
 use crate::journal::Journal;
-use crate::model::{Fault, Result, State};
+use crate::model::{Fault, Result, Roster, State};
+use crate::observer::{HeraldCore, ObserverCore};
 use crate::owner::{Autonomy, OwnerCore};
 use crate::portfolio::PortfolioCore;
-use crate::ports::{Inbox, Workshop};
+use crate::ports::{Clock, Inbox, Outside, Workshop};
 use crate::repository::RepositoryCore;
 use crate::router::RouterCore;
 use crate::verifier::VerifierCore;
@@ -62,6 +64,18 @@ impl Supervisor {
             .with(AgoraCore(Some(workshop.clone())))
             .with(RouterCore::new(workshop.clone(), journal.clone()))
             .with(VerifierCore::new(workshop, journal))
+    }
+
+    /// It also reads the sources, and follows up on outcomes.
+    pub fn observing(self, outside: Arc<dyn Outside>, roster: Arc<RwLock<Roster>>, clock: Arc<dyn Clock>) -> Self {
+        self.with(ObserverCore::new(outside, roster, clock))
+    }
+
+    /// It also announces changes and needs, and does not end before it has.
+    pub fn announcing(self, outside: Arc<dyn Outside>, roster: Arc<RwLock<Roster>>, clock: Arc<dyn Clock>) -> Self {
+        let (herald, busy) = (HeraldCore::new(outside, roster, clock), self.busy);
+        let same = herald.clone();
+        Self { busy: Box::new(move |state| busy(state) || same.has_news(state)), ..self }.with(herald)
     }
 
     /// For a broker: a router for the runs that it is leased, until it is stopped.

@@ -1,8 +1,10 @@
 //! Where a command's words go: to this process's own streams, or to a peer.
 
 use std::io::{self, IsTerminal, Read, Write};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use parking_lot::Mutex;
 use tokio::sync::mpsc::Sender;
 
 use crate::peers::Caller;
@@ -12,8 +14,16 @@ use crate::peers::wire::Output;
 const CHUNK: usize = 64 << 10;
 
 pub enum Channel {
-    Here { is_broken: AtomicBool },
-    Afar { caller: Caller, stdin: Vec<u8>, sink: Sender<Output> },
+    Here {
+        is_broken: AtomicBool,
+    },
+    Afar {
+        caller: Caller,
+        stdin: Vec<u8>,
+        sink: Sender<Output>,
+    },
+    /// For a caller in this process, which wants the reply alone.
+    Kept(Arc<Mutex<String>>),
 }
 
 impl Channel {
@@ -23,6 +33,10 @@ impl Channel {
                 io::stdout().write_all(text.as_bytes()).inspect_err(|_| is_broken.store(true, Ordering::Relaxed))
             }
             Self::Afar { sink, .. } => send(sink, text, Output::Stdout),
+            Self::Kept(kept) => {
+                kept.lock().push_str(text);
+                Ok(())
+            }
         }
     }
 
@@ -30,6 +44,7 @@ impl Channel {
         _ = match self {
             Self::Here { .. } => io::stderr().write_all(text.as_bytes()),
             Self::Afar { sink, .. } => send(sink, text, Output::Stderr),
+            Self::Kept(_) => Ok(()),
         }
     }
 
@@ -44,6 +59,7 @@ impl Channel {
         match self {
             Self::Here { .. } => io::stdin().take(most).read_to_end(&mut bytes),
             Self::Afar { stdin, .. } => stdin.take(most).read_to_end(&mut bytes),
+            Self::Kept(_) => Ok(0),
         }
         .map(|_| bytes)
     }
@@ -60,6 +76,7 @@ impl Channel {
         match self {
             Self::Here { is_broken } => is_broken.load(Ordering::Relaxed),
             Self::Afar { sink, .. } => sink.is_closed(),
+            Self::Kept(_) => false,
         }
     }
 }

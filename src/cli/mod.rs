@@ -11,15 +11,18 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use ascender_actors::model::text::printable;
 use ascender_actors::model::{Code, Fault, Result};
 use clap::Parser;
+use parking_lot::Mutex;
 use serde::Serialize;
 use tracing::level_filters::LevelFilter;
 
+use crate::client::Client;
 use crate::node::reply::Reply;
-use crate::node::request::{Request, label};
+use crate::node::request::{ReportRequest, Request, label};
 use crate::peers::Commands;
 use channel::Channel;
 use terminal::Terminal;
@@ -80,6 +83,32 @@ fn commands(root: PathBuf) -> Commands {
     })
 }
 
+fn client(directory: PathBuf, remote: Option<String>) -> Client {
+    Client::new(remote.is_some(), move |args| {
+        let (kept, remote) = (Arc::<Mutex<String>>::default(), remote.as_deref());
+        let args: Vec<_> = ["--json".into()].into_iter().chain(args).collect();
+        let channel = Channel::Kept(kept.clone());
+        match remote {
+            Some(name) => relayed(remote::run(name, None, args, &channel), true, &channel),
+            None => run(
+                ["ascender".into()].into_iter().chain(args).map(OsString::from).collect(),
+                Some(&directory),
+                channel,
+            ),
+        };
+        std::mem::take(&mut kept.lock())
+    })
+}
+
+fn relayed(outcome: Result<Result<u8, Reply>>, json: bool, channel: &Channel) -> u8 {
+    match outcome {
+        Ok(Ok(status)) => status,
+        Ok(Err(reply)) => finish(Ok(reply), json, channel),
+        Err(fault) => finish(Err(fault), json, channel),
+    }
+}
+
+/// With a `root`, the command line cannot choose another product.
 fn run(args: Vec<OsString>, root: Option<&Path>, channel: Channel) -> u8 {
     let cli = match Cli::try_parse_from(&args) {
         Ok(cli) => cli,
@@ -94,15 +123,13 @@ fn run(args: Vec<OsString>, root: Option<&Path>, channel: Channel) -> u8 {
         }
         Err(error) => error.exit(),
     };
-    if let Some(name) = cli.remote.filter(|_| root.is_none()) {
+    let remote = cli.remote.filter(|_| root.is_none());
+    let stays_here = matches!(cli.request, Request::Dashboard { .. } | Request::Report(ReportRequest::Export { .. }));
+    if let Some(name) = remote.as_ref().filter(|_| !stays_here) {
         let args = args.iter().skip(1).map(|arg| arg.to_string_lossy().into()).collect();
-        return match remote::run(&name, &cli.request, args, &channel) {
-            Ok(Ok(status)) => status,
-            Ok(Err(reply)) => finish(Ok(reply), cli.json, &channel),
-            Err(fault) => finish(Err(fault), cli.json, &channel),
-        };
+        return relayed(remote::run(name, Some(&cli.request), args, &channel), cli.json, &channel);
     }
-    let terminal = Terminal::new(cli.json, channel);
+    let terminal = Terminal::new(cli.json, channel, remote);
     let outcome = crate::node::handle(cli.request, root.unwrap_or(&cli.directory), terminal.clone());
     terminal.finish();
     finish(outcome, cli.json, &terminal.channel)

@@ -25,6 +25,9 @@ pub fn happened(event: &Event, state: &State) -> Option<String> {
         Event::AgoraRecorded { proposal, entry: Entry::Decided { outcome, tally, .. } } => {
             Some(format!("  {proposal}: {} ({tally})", word(outcome)))
         }
+        Event::OutcomeAssessed { goal, turn } => {
+            Some(format!("  {goal}'s outcome is {}: {}", word(turn.credit), turn.reason))
+        }
         Event::PeerOffered { peer, offer: None } => Some(format!("  {peer} has gone")),
         Event::MembershipChanged { change: Membership::Join { name, .. } } => state
             .fleet

@@ -17,10 +17,10 @@ use crate::peers::{Member, OverNet};
 const MOST_INPUT: u64 = 768 << 10;
 const REDIAL: Duration = Duration::from_secs(1);
 
-/// The owner's exit status, or the reply to something that is done here.
-pub fn run(name: &str, request: &Request, args: Vec<String>, channel: &Channel) -> Result<Result<u8, Reply>> {
+/// The owner's exit status, or the reply to something that is done here. Only a person's own command has a `request`.
+pub fn run(name: &str, request: Option<&Request>, args: Vec<String>, channel: &Channel) -> Result<Result<u8, Reply>> {
     // It would hand a ticket to that owner.
-    if let Request::Broker(_) | Request::Peer(PeerRequest::Join { .. }) = request {
+    if let Some(Request::Broker(_) | Request::Peer(PeerRequest::Join { .. })) = request {
         return Err(Fault::new(Code::Usage, "that command is for this machine", "leave out --remote"));
     }
     let unknown = || {
@@ -43,7 +43,7 @@ pub fn run(name: &str, request: &Request, args: Vec<String>, channel: &Channel) 
     let outcome = runtime.block_on(async {
         let outcome = tokio::select! {
             outcome = converse(&mut member, request, (args, stdin), channel) => outcome,
-            _ = tokio::signal::ctrl_c() => Err(Fault::interrupted()),
+            _ = tokio::signal::ctrl_c(), if request.is_some() => Err(Fault::interrupted()),
         };
         member.hang_up().await;
         outcome
@@ -54,12 +54,12 @@ pub fn run(name: &str, request: &Request, args: Vec<String>, channel: &Channel) 
 
 async fn converse(
     member: &mut Member,
-    request: &Request,
+    request: Option<&Request>,
     (args, stdin): (Vec<String>, Vec<u8>),
     channel: &Channel,
 ) -> Result<Result<u8, Reply>> {
     let (mut welcome, mut mark) = (member.connect(false, None).await?, None);
-    if let Request::Peer(PeerRequest::Rotate) = request {
+    if let Some(Request::Peer(PeerRequest::Rotate)) = request {
         member.rotate(&welcome.link).await?;
         return Ok(Err(Reply::Controlled(Controlled {
             id: Some(welcome.peer.to_string()),
@@ -68,7 +68,7 @@ async fn converse(
         })));
     }
     // Only following can be done again without doing anything twice.
-    let resumes = matches!(request, Request::Events(Events { follow: true, .. }));
+    let resumes = matches!(request, Some(Request::Events(Events { follow: true, .. })));
     loop {
         let after = mark.into_iter().flat_map(|seq: i64| ["--after".into(), seq.to_string()]);
         let ask = Ask::Command { args: args.iter().cloned().chain(after).collect(), stdin: stdin.clone() };

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::thread;
@@ -18,6 +18,7 @@ use serde_json::Value;
 
 use super::channel::Channel;
 use super::progress;
+use crate::client::Client;
 use crate::node::Console;
 use crate::peers::{Caller, Commands};
 
@@ -26,6 +27,8 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 pub struct Terminal {
     json: bool,
     pub channel: Channel,
+    /// The owner that the request is about, if it is on another machine.
+    remote: Option<String>,
     me: Weak<Self>,
     /// While there is work to show.
     live: Mutex<Option<Live>>,
@@ -59,10 +62,11 @@ impl Live {
 }
 
 impl Terminal {
-    pub fn new(json: bool, channel: Channel) -> Arc<Self> {
+    pub fn new(json: bool, channel: Channel, remote: Option<String>) -> Arc<Self> {
         Arc::new_cyclic(|me| Self {
             json,
             channel,
+            remote,
             me: me.clone(),
             live: Mutex::default(),
             verbose: false.into(),
@@ -203,5 +207,9 @@ impl Console for Terminal {
 
     fn commands(&self, root: PathBuf) -> Commands {
         super::commands(root)
+    }
+
+    fn client(&self, directory: &Path) -> Client {
+        super::client(directory.into(), self.remote.clone())
     }
 }

@@ -84,7 +84,7 @@ pub enum Denied {
 }
 
 impl Clients {
-    fn client(&self, url: &str) -> Result<Client> {
+    pub fn client(&self, url: &str) -> Result<Client> {
         let secure = !url.starts_with("http://");
         let slot = &mut self.clients.lock()[usize::from(secure)];
         if let Some(client) = slot {

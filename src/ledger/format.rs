@@ -25,8 +25,10 @@ pub const FIRST: Format = Format {
         CREATE TABLE checkpoint (id INTEGER PRIMARY KEY, seq INTEGER NOT NULL, hash BLOB NOT NULL, body TEXT NOT NULL, tag BLOB NOT NULL);
         CREATE TABLE goals (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
         CREATE TABLE runs (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+        CREATE INDEX runs_by_goal ON runs (body ->> 'goal');
         CREATE TABLE contexts (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
         CREATE TABLE changes (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+        CREATE INDEX changes_by_goal ON changes (body ->> 'goal');
         CREATE TABLE generations (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
         CREATE INDEX generations_by_goal ON generations (body ->> 'goal');
         CREATE TABLE lessons (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
@@ -35,6 +37,8 @@ pub const FIRST: Format = Format {
         CREATE TABLE agora (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
         CREATE INDEX agora_by_proposal ON agora (body ->> 'proposal');
         CREATE TABLE peers (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+        CREATE TABLE observations (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+        CREATE INDEX observations_by_metric ON observations (body ->> 'metric', body ->> 'at');
         CREATE TABLE benchmarks (id INTEGER PRIMARY KEY, body TEXT NOT NULL);",
     upgrade_event: |_| {},
 };

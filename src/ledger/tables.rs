@@ -1,8 +1,8 @@
 //! Tables for queries. They are written with the events and can be rebuilt from them; no decision reads them.
 
 use ascender_actors::model::{
-    Benchmark, Change, Context, Event, Generation, Goal, Lesson, Note, Peer, Record, Result, Row, Run, State, Time,
-    to_json,
+    Benchmark, Change, Context, Event, Generation, Goal, Lesson, Note, Observation, Peer, Record, Result, Row, Run,
+    State, Time, to_json,
 };
 use rusqlite::OptionalExtension;
 use serde::de::DeserializeOwned;
@@ -42,6 +42,7 @@ tables! {
     Agora(Record) in "agora",
     Benchmark(Benchmark) in "benchmarks",
     Peer(Peer) in "peers",
+    Observation(Observation) in "observations",
 }
 
 impl Ledger {
@@ -58,6 +59,35 @@ impl Ledger {
     /// The same, of those whose `field` does not start with `prefix`.
     pub fn newest_without<T: Table>(&self, field: &'static str, prefix: &str, limit: u32) -> Result<Vec<T>> {
         self.select(&format!("instr(body ->> '{field}', ?) != 1"), Some(prefix.into()), limit)
+    }
+
+    /// The same, of those below the id `before`, and whose `field` has a value if one is given.
+    pub fn newest_before<T: Table>(
+        &self,
+        before: u32,
+        field: &'static str,
+        value: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<T>> {
+        let matches = if value.is_some() { format!("body ->> '{field}' = ?") } else { "? IS NULL".into() };
+        self.select(&format!("id < {before} AND {matches}"), value, limit)
+    }
+
+    /// About `most` of those whose `field` is `value`, spread evenly, and how many there are.
+    pub fn sample_with<T: Table>(&self, field: &'static str, value: impl ToString, most: u32) -> Result<(Vec<T>, u32)> {
+        let (matches, value) = (format!("body ->> '{field}' = ?"), value.to_string());
+        let count = format!("SELECT count(*) FROM {} WHERE {matches}", T::NAME);
+        let count: u32 = self.db.query_row(&count, [&value], |row| row.get(0)).in_ledger()?;
+        // An odd stride does not fall into step with the usual sizes of cohorts.
+        let stride = count.div_ceil(most) | 1;
+        Ok((self.select(&format!("{matches} AND id % {stride} = 0"), Some(value), 2 * most)?, count))
+    }
+
+    /// A gauge's last observation up to `at`.
+    pub fn observed(&self, metric: &str, at: Time) -> Result<Option<Observation>> {
+        let sql = "SELECT body FROM observations WHERE body ->> 'metric' = ? AND body ->> 'at' <= ? ORDER BY body ->> 'at' DESC";
+        let body = self.db.query_row(sql, (metric, at.to_string()), |row| row.get(0));
+        body.optional().in_ledger()?.map(parse).transpose()
     }
 
     fn select<T: Table>(&self, condition: &str, value: Option<String>, limit: u32) -> Result<Vec<T>> {

@@ -36,7 +36,7 @@ impl Node {
     }
 
     /// Has the line replayed on the branch as it is now, without the changes that are leaving it.
-    fn catch_up(&self, branch: &Branch) -> Result<State> {
+    pub(super) fn catch_up(&self, branch: &Branch) -> Result<State> {
         let head = self.repository.tip_of(branch)?;
         let is_current = |state: &State| {
             state

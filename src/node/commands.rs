@@ -23,12 +23,13 @@ pub(super) fn list() -> Vec<CommandEntry> {
 }
 
 fn kind(name: &str) -> CommandKind {
-    const READS: &str = "list show status inspect forecast get explain run commands verify preflight feedback rank agora-show events discover join broker";
+    const READS: &str = "list show status inspect forecast get explain run commands verify preflight feedback rank agora-show events discover join broker history export vitals dashboard";
     match name {
         "deliver" | "optimize" => CommandKind::Attaches,
         "portfolio autonomous" | "portfolio auto" | "portfolio next" | "portfolio launch" => CommandKind::Attaches,
         "autonomous" | "executor ask" | "bench paired" | "ledger recover" => CommandKind::Owner,
         "portfolio cohort" | "portfolio run-cohort" | "portfolio select" => CommandKind::Owner,
+        "outcome verify" => CommandKind::Queued,
         "check" | "doctor" | "sandbox" | "demo" | "plan" => CommandKind::Immediate,
         _ if name.rsplit(' ').next().is_some_and(|verb| READS.split(' ').any(|read| read == verb)) => {
             CommandKind::Immediate

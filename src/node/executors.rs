@@ -51,13 +51,13 @@ impl Node {
         );
         let id = request.id.unwrap_or_else(|| Executor::new(request.adapter).id().0);
         self.record(vec![recorded(["executor", &id], table.into())])?;
-        self.statuses(Some(&id))
+        self.statuses(Some(&id), true)
     }
 
     pub(super) fn detach(&self, id: String) -> Result<Vec<ExecutorEntry>> {
         self.check_known(&id)?;
         self.record(vec![recorded(["executor", &id], false.into())])?;
-        self.statuses(None)
+        self.statuses(None, true)
     }
 
     pub(super) fn set_retry_policy(&self, policy: RetryPolicy) -> Result<Vec<ExecutorEntry>> {
@@ -71,11 +71,7 @@ impl Node {
         self.record(
             given(keys).into_iter().map(|(key, value)| recorded(["executor", &policy.id, &key], value)).collect(),
         )?;
-        self.statuses(Some(&policy.id))
-    }
-
-    pub(super) fn executor_status(&self) -> Result<Vec<ExecutorEntry>> {
-        self.statuses(None)
+        self.statuses(Some(&policy.id), true)
     }
 
     pub(super) fn in_force(&self, state: &State) -> Result<Vec<Executor>> {
@@ -98,15 +94,19 @@ impl Node {
         Ok(self.in_force(state)?.iter().map(|executor| Billing::of(executor, Account::describe(executor))).collect())
     }
 
-    fn statuses(&self, only: Option<&str>) -> Result<Vec<ExecutorEntry>> {
+    pub(super) fn statuses(&self, only: Option<&str>, probes: bool) -> Result<Vec<ExecutorEntry>> {
         let (state, now) = (self.state()?, SystemClock.now());
         let lineup = self.lineup(&state, Selection::All)?;
         let (mut executors, budget) = (lineup.executors.read().clone(), lineup.roster.read().budget);
         executors.retain(|executor| only.is_none_or(|id| executor.id().0 == id));
         let (clients, owner_runs) = (Arc::default(), self.owner_is_running()?);
-        let probed = runtime()?.block_on(join_all(executors.iter().map(|executor| probe(executor, &clients))));
-        let entry = |(executor, probed): (&Executor, Result<String>)| {
-            let (route, billing) = (executor.route(), Billing::of(executor, probed));
+        let bill = async |executor: &Executor| match probes {
+            true => Billing::of(executor, probe(executor, &clients).await),
+            false => Billing { id: executor.id(), account: None, problem: None },
+        };
+        let probed = runtime()?.block_on(join_all(executors.iter().map(bill)));
+        let entry = |(executor, billing): (&Executor, Billing)| {
+            let route = executor.route();
             let standing = state.executors.get(&route.id).cloned().unwrap_or_default();
             let pause = standing.pause.as_ref().filter(|_| owner_runs);
             let (condition, reason, until) =

@@ -7,6 +7,7 @@ use ascender_actors::model::text::{headline, word};
 use ascender_actors::model::{
     Code, Context, Fault, Goal, GoalId, GoalStatus, Input, Order, Pursuit, Result, State, Terms,
 };
+use ascender_actors::outcomes::Case;
 use ascender_actors::ports::{Clock, Inbox as _};
 
 use super::Node;
@@ -54,11 +55,12 @@ impl Node {
             labels: request.labels,
             ..usual
         };
+        let outcome = request.outcome_measure.map(|name| self.contract(&name, &settings)).transpose()?.map(Box::new);
         let spec = goal_spec(self.text(request.text)?, &request.gates, metric, &settings)?;
         // Looking at another branch changes nothing: the goal is for the one that the owner builds on.
         let branch = state.base.map_or_else(|| self.repository.base_branch(None), Ok)?;
         self.acknowledge(
-            &Input::AddGoal { spec: spec.into(), terms: terms.into(), branch, salt: SystemClock.random() },
+            &Input::AddGoal { spec: spec.into(), terms: terms.into(), outcome, branch, salt: SystemClock.random() },
             None,
         )
     }
@@ -108,21 +110,23 @@ impl Node {
             _ => None,
         });
         let known = known.into_iter().filter(|goal| goal.status != GoalStatus::Deleted && goal.id <= state.last_goal);
-        let known = known.map(|Goal { id, spec, terms, branch, status, .. }| GoalEntry {
-            id: id.to_string(),
-            status: word(status),
-            spec,
-            terms,
-            branch,
+        let now = SystemClock.now();
+        let known = known.map(|goal| GoalEntry {
+            id: goal.id.to_string(),
+            status: word(state.status_of(&goal, now)),
+            spec: goal.spec,
+            terms: goal.terms,
+            branch: goal.branch,
         });
-        Ok(queued.chain(known).take(if page.limit == 0 { usize::MAX } else { page.limit as usize }).collect())
+        Ok(queued.chain(known).take(page.most()).collect())
     }
 
     pub(super) fn inspect_goal(&self, id: GoalId) -> Result<GoalDetail> {
         let state = self.state()?;
-        let pursuit = state.find(id)?;
+        let (pursuit, now) = (state.find(id)?, SystemClock.now());
         Ok(GoalDetail {
-            goal: pursuit.goal.clone(),
+            goal: Goal { status: state.status_of(&pursuit.goal, now), ..pursuit.goal.clone() },
+            outcome: Case::of(&state, id).ok().map(|case| case.assess(now)),
             standing: self.forecast()?.into_iter().find(|forecast| forecast.entry.goal == id),
             failure: pursuit.failure.clone(),
             written_gate: pursuit.written_gate.as_ref().map(|written| written.gate.run.to_string()),

@@ -10,12 +10,14 @@ use crate::executors::cli;
 use crate::settings::{Settings, Source, registry};
 
 /// The settings that say how far Ascender may go, by their short names.
-const POLICIES: [(&str, &str); 6] = [
+const POLICIES: [(&str, &str); 8] = [
     ("discovery", "lifecycle.discovery"),
     ("planning", "lifecycle.planning"),
     ("escalation", "lifecycle.escalation"),
     ("portfolio", "portfolio.mode"),
     ("promotion", "promotion.mode"),
+    ("external-metrics", "evidence.mode"),
+    ("analytics-export", "report.refresh"),
     ("reserved", "authority.reserved"),
 ];
 const WEIGHT: &str = "scope-weight.";

@@ -1,6 +1,7 @@
 //! Puts the ports together from the settings.
 
 use std::env;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use ascender_actors::model::{Code, Digest, Fault, Metric, Result, Scope, Tree};
@@ -60,8 +61,14 @@ impl Node {
         });
 
         let gates = settings.gates().iter().map(|gate| &gate.run);
-        let verdicts = gates.chain(settings.metric.iter().flat_map(Metric::verdicts)).cloned().collect();
-        let protection = Protection { scope: settings.scope.clone(), verdicts };
+        // The command that notifies runs outside the sandbox, so its script is protected like a verdict's.
+        let verdicts = gates
+            .chain(&settings.notify.run)
+            .chain(settings.metric.iter().flat_map(Metric::verdicts))
+            .cloned()
+            .collect();
+        let mut protection = Protection { scope: settings.scope.clone(), verdicts };
+        protection.scope.protect.extend(self.instruments(settings));
         let verifiers = self.desk.get().cloned().map(|desk| {
             let (product, bases, store, runner) =
                 (shared(settings, true), bases.clone(), store.clone(), runner.clone());
@@ -84,6 +91,20 @@ impl Node {
             verifiers,
         ));
         Ok(Machinery { runner, bases, checks, repository, store, settings: settings.clone() })
+    }
+
+    /// Patterns for the files of outcomes' evidence, and for what they link to, as far as those are in the repository.
+    fn instruments(&self, settings: &Settings) -> Vec<String> {
+        let root = &self.repository.root;
+        let files =
+            settings.outcome.iter().map(|contract| root.join(&contract.source).components().collect::<PathBuf>());
+        let files = files.flat_map(|file| file.canonicalize().into_iter().chain([file]));
+        let escaped = |path: &str| {
+            path.chars()
+                .flat_map(|c| "*?[]{}\\ ".contains(c).then_some('\\').into_iter().chain([c]))
+                .collect::<String>()
+        };
+        files.filter_map(|file| Some(format!("/{}", escaped(file.strip_prefix(root).ok()?.to_str()?)))).collect()
     }
 
     fn policy(&self, settings: &Settings) -> Result<Policy> {

@@ -7,8 +7,10 @@ mod commands;
 mod configuration;
 mod demo;
 mod doctor;
+mod evidence;
 mod executors;
 mod goals;
+mod history;
 mod inbox;
 mod inspect;
 mod interruption;
@@ -16,14 +18,17 @@ mod job;
 mod keys;
 mod lineup;
 mod machinery;
+mod outcomes;
 mod peers;
 mod portfolio;
 mod queries;
 mod recover;
 pub mod reply;
+mod reports;
 pub mod request;
 mod session;
 mod site;
+mod vitals;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -32,16 +37,19 @@ use ascender_actors::model::{Branch, Cycle, Errand, Event, Result, State};
 
 use serde_json::Value;
 
+use crate::client::Client;
 use crate::git::Repository;
 use crate::ledger::Ledger;
 use crate::peers::{Caller, Commands, Desk};
+use crate::{dashboard, report};
 pub use inbox::new_input_id;
+pub use interruption::interruption;
 pub use machinery::Machinery;
 pub use peers::remote_file;
 use reply::Reply;
 use request::{
     BenchRequest, BudgetRequest, ChangeRequest, ConfigurationRequest, ContextRequest, ExecutorRequest, GateRequest,
-    GoalRequest, InboxRequest, LedgerRequest, PolicyRequest, Request, RunRequest,
+    GoalRequest, InboxRequest, LedgerRequest, PolicyRequest, ReportRequest, Request, RunRequest,
 };
 pub use session::runtime;
 pub use site::Site;
@@ -87,6 +95,8 @@ pub trait Console: Send + Sync {
 
     /// How to carry out other machines' command lines, for the product at `root`.
     fn commands(&self, root: PathBuf) -> Commands;
+    /// How to ask more of the same product: the one in `directory`, unless the request was for a remote.
+    fn client(&self, directory: &Path) -> Client;
 }
 
 struct Node {
@@ -142,11 +152,32 @@ pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> 
         },
         Request::Ledger(LedgerRequest::Recover) => node()?.recover().map(Reply::Recovered),
         Request::Check => node()?.check().map(Reply::Check),
+        Request::Vitals { prometheus: false } => node()?.vitals().map(|it| Reply::Vitals(it.into())),
+        Request::Vitals { prometheus: true } => Ok(Reply::Prometheus { text: report::prometheus(&node()?.vitals()?)? }),
+        Request::Dashboard { port } => {
+            dashboard::serve(port, console.client(directory), &*console).map(|()| Reply::Streamed)
+        }
+        Request::Report(ReportRequest::Status) => node()?.report_status().map(Reply::ReportStatus),
+        Request::Report(ReportRequest::Export { output, xlsx }) => {
+            report::export(&console.client(directory), output.map(|folder| directory.join(folder)), xlsx)
+                .map(Reply::Exported)
+        }
+        Request::AddSource(request) => node()?.add_source(request, directory).map(Reply::Sources),
+        Request::AddMetric(request) => node()?.add_metric(request).map(Reply::Metrics),
+        Request::AddVital(request) => Ok(Reply::OwnVitals { vitals: node()?.add_vital(request)? }),
+        Request::Source(request) => node()?.source(request),
+        Request::Metric(request) => node()?.metric(request),
+        Request::Vital(request) => node()?.vital(request),
+        Request::Evaluation(request) => node()?.evaluation(request).map(Reply::Evaluation),
+        Request::Outcome(request) => node()?.outcome(request).map(Reply::Outcomes),
         Request::Verify => node()?.verify().map(Reply::Verified),
         Request::Goal(request) => match request {
             GoalRequest::List(page) => Ok(Reply::Goals { goals: node()?.goals(page)? }),
             GoalRequest::Inspect { id } => node()?.inspect_goal(id).map(|it| Reply::Goal(it.into())),
-            GoalRequest::Forecast => Ok(Reply::Forecast { goals: node()?.forecast()? }),
+            GoalRequest::Forecast(page) => {
+                Ok(Reply::Forecast { goals: node()?.forecast()?.into_iter().take(page.most()).collect() })
+            }
+            GoalRequest::History { id } => node()?.history(id).map(Reply::History),
             GoalRequest::Steer(steer) => node()?.steer(steer.into()).map(Reply::Acknowledged),
         },
         Request::Change(request) => match request {
@@ -157,12 +188,14 @@ pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> 
             ChangeRequest::Apply { id } => node()?.apply_changes(id).map(Reply::Applied),
             ChangeRequest::Revert { id } => node()?.revert_change(id).map(Reply::Applied),
         },
-        Request::Run(RunRequest::List(page)) => Ok(Reply::Runs { runs: node()?.runs(page)? }),
+        Request::Run(RunRequest::List { page, goal, before }) => {
+            Ok(Reply::Runs { runs: node()?.runs(page, goal, before)? })
+        }
         Request::Run(RunRequest::Show { id }) => node()?.run(id).map(|it| Reply::Run(it.into())),
         Request::Budget(BudgetRequest::Show) => node()?.budget().map(Reply::Budget),
         Request::Budget(BudgetRequest::Set(caps)) => node()?.set_budget(caps).map(Reply::Budget),
         Request::Executor(request) => match *request {
-            ExecutorRequest::Status => node()?.executor_status(),
+            ExecutorRequest::Status { no_probe } => node()?.statuses(None, !no_probe),
             ExecutorRequest::Attach(request) => node()?.attach(*request),
             ExecutorRequest::Detach { id } => node()?.detach(id),
             ExecutorRequest::RetryPolicy(request) => node()?.set_retry_policy(request),

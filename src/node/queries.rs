@@ -2,7 +2,7 @@
 
 use ascender_actors::model::text::some_of;
 use ascender_actors::model::{
-    Branch, Change, Code, Condition, Ending, Fault, GoalStatus, Health, Result, Run, RunId, State, Status,
+    Branch, Change, Code, Condition, Ending, Fault, GoalId, GoalStatus, Health, Result, Run, RunId, State, Status,
 };
 use ascender_actors::ports::{Artifacts, Clock};
 
@@ -80,8 +80,10 @@ impl Node {
         Ledger::open(&self.folder)?.map_or(Ok(Vec::new()), |it| it.newest_without("branch", Branch::TRIAL, page.limit))
     }
 
-    pub(super) fn runs(&self, page: Page) -> Result<Vec<RunEntry>> {
-        self.entries(&self.newest(page)?)
+    pub(super) fn runs(&self, page: Page, goal: Option<GoalId>, before: Option<RunId>) -> Result<Vec<RunEntry>> {
+        let Some(ledger) = Ledger::open(&self.folder)? else { return Ok(Vec::new()) };
+        let (before, goal) = (before.map_or(u32::MAX, |run| run.0), goal.map(String::from));
+        self.entries(&ledger.newest_before(before, "goal", goal, page.limit)?)
     }
 
     /// A run that no owner is working on is shown as interrupted, though the same command may yet finish it.
@@ -111,6 +113,7 @@ impl Node {
                 started,
                 ended,
                 change,
+                cost: run.charge.map(Cost),
             }
         };
         Ok(runs.iter().map(entry).collect())
@@ -127,7 +130,6 @@ impl Node {
         let failing = run.verdict.as_ref().and_then(|verdict| verdict.log).filter(|log| Some(*log) != attempt.log);
         Ok(RunDetail {
             entry: self.entries(std::slice::from_ref(&run))?.pop().ok_or_else(missing)?,
-            cost: run.charge.map(Cost),
             claim: Some(attempt.summary).filter(|summary| !summary.is_empty()),
             diff: store.text(attempt.candidate.map(|candidate| candidate.patch))?,
             executor_output: store.text(attempt.log)?,

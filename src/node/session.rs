@@ -20,6 +20,7 @@ use super::machinery::Machinery;
 use crate::files::{acquired, lock_file, make_private_folder};
 use crate::ledger::{Ledger, Writer};
 use crate::peers::Caller;
+use crate::settings::Refresh;
 
 /// Held for as long as an owner runs.
 const OWNER_LOCK: &str = "owner.lock";
@@ -36,6 +37,9 @@ pub struct SystemClock;
 
 impl Clock for SystemClock {
     fn now(&self) -> Time {
+        fail::fail_point!("clock-ahead", |hours: Option<String>| {
+            Time(SystemTime::now() + Duration::from_hours(hours.and_then(|it| it.parse().ok()).unwrap_or(0)))
+        });
         Time(SystemTime::now())
     }
 
@@ -226,7 +230,16 @@ impl Owner<'_> {
                 stopped.for_each(|run| executors.call_off(Errand::Run(run.id)));
             }
         });
-        let supervisor = Supervisor::for_work(journal.clone(), inbox.clone(), workshop, self.autonomy.clone());
+        let (settings, roster, clock) = (&machinery.settings, workshop.roster.clone(), workshop.clock.clone());
+        let world = Arc::new(self.node.world(settings, Some(machinery.runner.clone())));
+        let mut supervisor = Supervisor::for_work(journal.clone(), inbox.clone(), workshop, self.autonomy.clone());
+        if self.autonomy.is_some() {
+            supervisor = supervisor.observing(world.clone(), roster.clone(), clock.clone());
+        }
+        if settings.notify.run.as_ref().is_some_and(|run| !run.is_empty()) {
+            supervisor = supervisor.announcing(world, roster, clock);
+        }
+        let _refresher = (settings.report.refresh == Refresh::OnCheckpoint).then(|| self.node.refresher(journal));
         runtime.block_on(supervisor.run(stopped, || machinery.runner.cancel()))
     }
 

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::time::Duration;
 
 use ascender_actors::model::{
     Code, CommandLine, Direction, Doing, Fault, Lifecycle, Measure, Metric, Portfolio, Result,
@@ -145,8 +146,9 @@ impl Settings {
             .map(|it| ("gate", it.name.clone(), it.timeout, it.run.is_empty().then_some("needs a command in `run`")));
         let metrics = self.metric.iter().map(|it| ("metric", it.name.clone(), it.timeout, metric_flaw(it)));
         let executors = executors.iter().map(|it| ("executor", it.id().0, it.timeout, it.flaw()));
+        let outcomes = self.outcome.iter().map(|it| ("outcome", it.name.clone(), LONGEST_TIMEOUT, it.flaw()));
         let mut names = HashSet::new();
-        let entries = gates.chain(metrics).chain(executors).find_map(|(kind, name, timeout, flaw)| {
+        let entries = gates.chain(metrics).chain(executors).chain(outcomes).find_map(|(kind, name, timeout, flaw)| {
             let timeless = (timeout.is_zero() || timeout > LONGEST_TIMEOUT)
                 .then_some("needs a `timeout` above zero and under a year");
             let twice = (!name.is_empty() && !names.insert((kind, name.clone()))).then_some("is declared twice");
@@ -169,6 +171,13 @@ impl Settings {
                     .then(|| {
                         "`fleet` needs a `lease` from 2s to 1h, and a `run_timeout` above zero and under a year".into()
                     })
+            })
+            .or_else(|| {
+                let is_odd = |span: &Duration| span.as_secs() == 0 || *span > LONGEST_TIMEOUT;
+                [self.evidence.interval, self.notify.timeout]
+                    .iter()
+                    .any(is_odd)
+                    .then(|| "`evidence.interval` and `notify.timeout` must be from 1s to a year".into())
             })
             .or_else(|| host.map(|host| format!("`{host}` in gateway.hosts is not a host name")))
             .or_else(|| (!(usd.is_finite() && usd >= 0.0)).then(|| "`daily_usd` must be 0 or more".into()))

@@ -10,7 +10,8 @@ pub mod template;
 use std::time::Duration;
 
 use ascender_actors::model::{
-    Authority, Budget, CommandLine, Digest, Gate, Lifecycle, Metric, Portfolio, Promotion, Rules, Scope,
+    Authority, Budget, CommandLine, Contract, Digest, Gate, Gathering, Lifecycle, Metric, Portfolio, Promotion, Rules,
+    Scope,
 };
 use bytesize::ByteSize;
 use schemars::JsonSchema;
@@ -33,11 +34,16 @@ pub struct Settings {
     pub metric: Vec<Metric>,
     /// Who proposes changes. Unset: detected.
     pub executor: Option<Vec<Executor>>,
+    /// The experiments that can show whether a goal was worth meeting.
+    pub outcome: Vec<Contract>,
     pub budget: Budget,
     pub authority: Authority,
     pub lifecycle: Lifecycle,
     pub portfolio: Portfolio,
     pub promotion: Promotion,
+    pub evidence: Gathering,
+    pub report: Reporting,
+    pub notify: Notifying,
     pub fleet: Fleet,
     pub gateway: Gatekeeping,
     pub limits: Limits,
@@ -60,6 +66,45 @@ pub struct Product {
 impl Default for Product {
     fn default() -> Self {
         Self { intent: None, setup: None, setup_timeout: Duration::from_secs(30 * 60) }
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Reporting {
+    /// When a report is written: never, on `report export`, or after each generation and job as well.
+    pub refresh: Refresh,
+    /// Where, from the repository's root. Unset: `report` in the state's folder.
+    pub folder: Option<String>,
+    /// Whether it always has a workbook.
+    pub xlsx: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Refresh {
+    Disabled,
+    #[default]
+    #[serde(alias = "on_demand")]
+    OnDemand,
+    #[serde(alias = "on_checkpoint")]
+    OnCheckpoint,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Notifying {
+    /// Runs as you, outside the sandbox, when a change is accepted or a decision is needed. The details are on its stdin.
+    pub run: Option<CommandLine>,
+    /// How long it may take.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String", extend("kind" = "duration"))]
+    pub timeout: Duration,
+}
+
+impl Default for Notifying {
+    fn default() -> Self {
+        Self { run: None, timeout: Duration::from_secs(30) }
     }
 }
 
@@ -110,6 +155,10 @@ pub struct Limits {
     #[serde(serialize_with = "recorded::exact_size")]
     #[schemars(with = "String", extend("kind" = "size"))]
     pub settings_file: ByteSize,
+    /// One reply of a source, or an outcome's file.
+    #[serde(serialize_with = "recorded::exact_size")]
+    #[schemars(with = "String", extend("kind" = "size"))]
+    pub source_reply: ByteSize,
     /// A goal's text.
     #[serde(serialize_with = "recorded::exact_size")]
     #[schemars(with = "String", extend("kind" = "size"))]
@@ -144,6 +193,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             settings_file: ByteSize::mib(1),
+            source_reply: ByteSize::mib(1),
             text: ByteSize::kib(64),
             diff_bytes: ByteSize::mib(10),
             diff_files: 2_000,

@@ -1,11 +1,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Advice, Archive, Attempt, Baseline, BenchId, Branch, Change, ChangeId, Charge, Charter, CommitId, Condition,
-    Confirmation, ContextId, Elite, Ending, Entry, Errand, Evaluations, ExecutorId, Failure, Fault, Findings, Gate,
-    GoalId, GoalSpec, GoalStatus, Hypothesis, Input, InputId, Lease, Lesson, LessonId, Mark, Membership, Note, Offer,
-    Pause, PeerId, Petition, ProposalId, Protocol, Published, Question, QuestionId, Ranking, Recorded, Replay, RunId,
-    Score, Tactic, Terms, Time, Variant, VariantId, Verdict, Wait,
+    Advice, Amendment, Announced, Archive, Attempt, Baseline, BenchId, Branch, Change, ChangeId, Charge, Charter,
+    Collection, CommitId, Condition, Confirmation, ContextId, Contract, Elite, Ending, Entry, Errand, Evaluations,
+    ExecutorId, Failure, Fault, Findings, Gate, GoalId, GoalSpec, GoalStatus, Hypothesis, Input, InputId, Lease,
+    Lesson, LessonId, Mark, Membership, Note, Offer, Pause, PeerId, Petition, Prior, ProposalId, Protocol, Published,
+    Question, QuestionId, Ranking, Recorded, Replay, RunId, Score, Tactic, Terms, Testimony, Time, Turn, Variant,
+    VariantId, Verdict, Wait,
 };
 
 /// One fact in the ledger. They are grouped by the actor that records them; those that name no goal belong to the
@@ -152,6 +153,32 @@ pub enum Event {
     TrialScored {
         bench: BenchId,
         score: Score,
+    },
+
+    EvidenceAmended {
+        amendment: Amendment,
+    },
+    OutcomeFrozen {
+        goal: GoalId,
+        contract: Box<Contract>,
+        baseline: Prior,
+    },
+
+    // The observer.
+    SourceCollected {
+        collection: Box<Collection>,
+    },
+    /// Of windows, only those that are new.
+    OutcomeHeard {
+        goal: GoalId,
+        testimony: Testimony,
+    },
+    OutcomeAssessed {
+        goal: GoalId,
+        turn: Turn,
+    },
+    Announced {
+        announced: Announced,
     },
 
     // The portfolio.

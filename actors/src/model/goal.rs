@@ -103,6 +103,8 @@ pub enum Origin {
 pub enum GoalStatus {
     Open,
     Met,
+    /// Met, with an outcome that is not verified. It is only shown: the record has `Met`.
+    AwaitingOutcome,
     /// Until it is resumed, or until its `not_before`.
     Deferred,
     Disabled,

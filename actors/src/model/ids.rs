@@ -78,8 +78,10 @@ serial_id!(RecordId, 'a');
 serial_id!(BenchId, 'b');
 serial_id!(PeerId, 'm');
 serial_id!(InviteId, 't');
+serial_id!(ObservationId, 'o');
 text_id!(CommitId);
 text_id!(ExecutorId);
+text_id!(SourceId);
 text_id!(
     /// Sorts in the order of arrival.
     InputId

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BenchId, Branch, Change, Charter, Digest, GoalId, GoalSpec, Lesson, LessonId, Membership, Motion, NoteKind,
-    ProposalId, Protocol, Score, Stage, Terms, Time, Tree, VariantId,
+    Amendment, BenchId, Branch, Change, Charter, Collection, Contract, Digest, GoalId, GoalSpec, Lesson, LessonId,
+    Membership, Motion, NoteKind, Prior, ProposalId, Protocol, Score, Stage, Terms, Testimony, Time, Tree, VariantId,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -31,6 +31,7 @@ pub enum Input {
     AddGoal {
         spec: Box<GoalSpec>,
         terms: Box<Terms>,
+        outcome: Option<Box<(Contract, Prior)>>,
         branch: Branch,
         salt: u64,
     },
@@ -76,6 +77,12 @@ pub enum Input {
     Score {
         bench: BenchId,
         score: Score,
+    },
+    Amend(Amendment),
+    Collected(Vec<Collection>),
+    Testify {
+        goal: GoalId,
+        testimony: Testimony,
     },
     Peers(Membership),
     Portfolio(Control),

@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CommitId, ContextId, Digest, Failure, GoalId, Time};
+use super::{ChangeId, CommitId, ContextId, Digest, Failure, GoalId, Time};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -64,6 +64,8 @@ pub enum Trigger {
     Commit,
     Regression,
     ExecutorReturned,
+    /// New activity at a source, or a gauge that has moved the wrong way.
+    OutsideEvidence,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -107,4 +109,40 @@ pub struct Cycle {
     pub alternatives: Vec<String>,
     pub outcome: Option<String>,
     pub next: String,
+}
+
+/// Something that only a person can settle.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Need {
+    pub kind: NeedKind,
+    /// The id of what it is about.
+    pub subject: String,
+    pub message: String,
+    pub cure: String,
+    /// Work waits for it.
+    pub blocks: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NeedKind {
+    Fault,
+    Capacity,
+    Executor,
+    Authority,
+    Guidance,
+    Settings,
+    Review,
+    Proposal,
+    Input,
+    Source,
+    Outcome,
+}
+
+/// What the owner's command has been told.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Announced {
+    pub change: ChangeId,
+    /// Those that still stood at the last look.
+    pub needs: BTreeSet<String>,
 }

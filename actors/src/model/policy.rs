@@ -15,6 +15,7 @@ pub struct Policy {
     pub lifecycle: Lifecycle,
     pub promotion: Promotion,
     pub portfolio: Portfolio,
+    pub evidence: Gathering,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -145,6 +146,32 @@ pub enum PromotionMode {
     #[default]
     Branch,
     Checkout,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Gathering {
+    /// Whether sources are read. Under `discover`, discovery may also suggest public ones, for you to enable.
+    pub mode: GatheringMode,
+    /// How often an unattended owner reads each source, and each outcome's evidence.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String", extend("kind" = "duration"))]
+    pub interval: Duration,
+}
+
+impl Default for Gathering {
+    fn default() -> Self {
+        Self { mode: GatheringMode::ProvidedOnly, interval: Duration::from_secs(5 * 60) }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum GatheringMode {
+    Disabled,
+    #[serde(alias = "provided_only")]
+    ProvidedOnly,
+    Discover,
 }
 
 impl fmt::Display for Decision {

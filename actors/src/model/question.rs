@@ -119,6 +119,18 @@ pub struct Suggestions {
     pub goals: Vec<Suggestion>,
     #[serde(default)]
     pub hypotheses: Vec<Hypothesis>,
+    /// Empty unless the request asks for them.
+    #[serde(default)]
+    pub sources: Vec<Lead>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Lead {
+    /// The https address of a GitHub repository, or of public JSON.
+    pub location: String,
+    /// What it would show.
+    pub why: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

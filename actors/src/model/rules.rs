@@ -78,7 +78,9 @@ impl Gate {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Direction {
+    #[serde(alias = "nonincreasing")]
     Min,
+    #[serde(alias = "nondecreasing")]
     Max,
 }
 

@@ -112,6 +112,7 @@ pub struct Usage {
     pub calls_30d: u64,
     /// In 24 hours.
     pub charge: Charge,
+    pub charge_30d: Charge,
 }
 
 impl Spend {
@@ -179,7 +180,7 @@ impl Spend {
         let open = self.open.values().filter(|it| counts(&it.executor)).map(|it| (now, (1, it.charge)));
         let mut usage = Usage::default();
         for (minute, (calls, charge)) in ended.map(|(minute, spent)| (*minute, *spent)).chain(open) {
-            usage.calls_30d += if minute + MONTH >= now { calls } else { 0 };
+            (usage.calls_30d, usage.charge_30d) = (usage.calls_30d + calls, usage.charge_30d + charge);
             if minute + DAY >= now {
                 (usage.calls_24h, usage.charge) = (usage.calls_24h + calls, usage.charge + charge);
             }
@@ -232,7 +233,7 @@ impl Usage {
     }
 
     fn spent(&self, setting: &str) -> Fault {
-        let Self { calls_24h, calls_30d, charge } = self;
+        let Self { calls_24h, calls_30d, charge, .. } = self;
         Fault::new(
             Code::BudgetSpent,
             format!(

@@ -4,10 +4,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Advice, Agora, Allowance, Baseline, BenchId, Benchmark, Branch, ChangeId, Code, Cohort, CohortId, CommitId,
-    Condition, Context, ContextId, Discovery, Effort, Errand, ExecutorId, Failure, Fault, Fleet, GoalId, GoalSpec,
-    GoalStatus, Health, Input, InputId, Lesson, LessonId, Line, Look, NoteId, Origin, Phase, Published, Purpose,
-    Pursuit, Question, QuestionId, Recorded, Rest, Run, RunId, Spend, Standing, Survey, Time, VariantId,
+    Advice, Agora, Allowance, Announced, Baseline, BenchId, Benchmark, Branch, ChangeId, Code, Cohort, CohortId,
+    CommitId, Condition, Context, ContextId, Discovery, Effort, Errand, Evaluator, Evidence, ExecutorId, Failure,
+    Fault, Fleet, GoalId, GoalSpec, GoalStatus, Health, Input, InputId, Lesson, LessonId, Line, Look, NoteId, Origin,
+    Phase, Published, Pulse, Purpose, Pursuit, Question, QuestionId, Recorded, Rest, Run, RunId, Spend, Standing,
+    Survey, Time, VariantId, Wager,
 };
 
 /// What the events add up to. It holds what decisions need and no history, so a checkpoint of it stays small.
@@ -45,6 +46,11 @@ pub struct State {
     pub lessons: BTreeMap<LessonId, Lesson>,
     pub agora: Agora,
     pub fleet: Fleet,
+    pub evidence: Evidence,
+    pub wagers: BTreeMap<GoalId, Wager>,
+    pub pulse: Pulse,
+    pub evaluator: Evaluator,
+    pub announced: Announced,
     /// The latest.
     pub benchmark: Option<Benchmark>,
 

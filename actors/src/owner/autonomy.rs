@@ -199,7 +199,7 @@ impl Autonomy {
             let question = Question::ask(
                 Purpose::Discovery,
                 Stage::Discovery,
-                discovery::request(state, workshop, why),
+                discovery::request(state, workshop, roster.policy.evidence.mode, why),
                 line.tree(),
             );
             let (action, authority) =

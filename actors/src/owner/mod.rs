@@ -5,6 +5,7 @@ mod autonomy;
 mod discovery;
 mod jobs;
 mod membership;
+mod needs;
 mod steering;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use crate::model::{Event, State, Time};
 use crate::ports::Workshop;
 pub use autonomy::Autonomy;
 use autonomy::Effect;
+pub use needs::needs;
 
 /// With no workshop it only takes inputs.
 #[derive(Default)]

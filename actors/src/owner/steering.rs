@@ -4,6 +4,8 @@ use crate::model::{
     Branch, Charter, Code, Event, Fault, Goal, GoalId, GoalSpec, GoalStatus, Input, Meaning, Order, Origin, Purpose,
     Question, Result, State, Terms, Time,
 };
+use crate::observer::amendments;
+use crate::observer::outcomes::Case;
 
 /// The most that a scope's weight moves in one revision.
 const WEIGHT_STEP: f64 = 0.25;
@@ -29,13 +31,17 @@ pub fn meaning(state: &State, input: Input, autonomous: bool, now: Time) -> Mean
             let id = state.last_context.next();
             return Ok((vec![Event::ContextAdded { id, text, source, goal }], Some(id.to_string())));
         }
-        Input::AddGoal { spec, terms, branch, salt } => {
+        Input::AddGoal { spec, terms, outcome, branch, salt } => {
             let goal = state.last_goal.next();
             check(state, goal, &terms)?;
             let base = state.base.is_none().then(|| Event::BaseChosen { branch: branch.clone() });
             let opened = Event::GoalOpened { goal, spec, terms, branch, salt };
-            return Ok((base.into_iter().chain([opened]).collect(), Some(goal.to_string())));
+            let frozen = outcome.map(|it| Event::OutcomeFrozen { goal, contract: it.0.into(), baseline: it.1 });
+            return Ok((base.into_iter().chain([opened]).chain(frozen).collect(), Some(goal.to_string())));
         }
+        Input::Amend(amendment) => return amendments::meaning(state, amendment),
+        Input::Collected(all) => all.into_iter().map(|it| Event::SourceCollected { collection: it.into() }).collect(),
+        Input::Testify { goal, testimony } => Case::of(state, goal)?.hear(testimony, now)?,
         Input::Peers(change) => return super::membership::meaning(&state.fleet, change, now),
         Input::Portfolio(_) | Input::Agora { .. } => Vec::new(),
         Input::Register { protocol, salt } => {

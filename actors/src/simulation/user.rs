@@ -76,7 +76,7 @@ fn needing(path: &str, count: u64) -> GoalSpec {
 
 fn add_goal(world: &mut World, spec: GoalSpec, terms: Terms) {
     let salt = world.below(u64::MAX);
-    world.send(Ok(Input::AddGoal { spec: spec.into(), terms: terms.into(), branch: branch(), salt }));
+    world.send(Ok(Input::AddGoal { spec: spec.into(), terms: terms.into(), outcome: None, branch: branch(), salt }));
 }
 
 impl User {

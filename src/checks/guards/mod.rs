@@ -20,7 +20,7 @@ use ascender_actors::model::{CommandLine, Scope};
 pub use self::globs::Globs;
 use self::manifests::Manifest;
 use self::scripts::Scripts;
-pub use self::secrets::is_secret_file;
+pub use self::secrets::{holds_secret, is_secret_file};
 
 /// One file of a candidate's diff. When `before` equals `after`, only its mode changed.
 #[derive(Debug, Clone, Copy)]

@@ -48,6 +48,10 @@ pub fn is_secret_file(path: &str) -> bool {
     }
 }
 
+pub fn holds_secret(text: &str) -> bool {
+    find(text).next().is_some()
+}
+
 pub fn inspect(changes: &[FileChange]) -> Result<(), String> {
     let mut found = Vec::new();
     for change in changes {

@@ -57,7 +57,10 @@ fn when(forecast: &Forecast) -> String {
     hours.unwrap_or("unknown".into()) + if forecast.at_risk { "; may miss its deadline" } else { "" }
 }
 
-pub fn goal(page: &mut String, GoalDetail { goal, standing, failure, written_gate, steps, setbacks }: &GoalDetail) {
+pub fn goal(
+    page: &mut String,
+    GoalDetail { goal, standing, failure, written_gate, steps, setbacks, outcome }: &GoalDetail,
+) {
     let terms = &goal.terms;
     let any = |items: String| Some(items).filter(|items| items != "none");
     let origin = serde_json::to_value(terms.origin).ok().map(|origin| {
@@ -70,6 +73,7 @@ pub fn goal(page: &mut String, GoalDetail { goal, standing, failure, written_gat
         ("gates", any(joined(&goal.spec.gates.iter().map(|gate| &gate.run).collect::<Vec<_>>()))),
         ("written gate", written_gate.clone()),
         ("metric", goal.spec.metric.as_ref().map(|metric| metric.name.clone())),
+        ("outcome", outcome.as_ref().map(|it| format!("{}: {}", word(it.status), it.reason))),
         ("met when", terms.success_measure.clone()),
         (
             "priority",

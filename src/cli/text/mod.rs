@@ -9,8 +9,8 @@ use comfy_table::{Table, presets};
 
 use crate::git::ACCEPTED;
 use crate::node::reply::{
-    Accepted, Check, Controlled, Cost, Demo, Diagnosis, GateOutcome, Handover, JobReport, Level, Recovered, Recovery,
-    Reply, RunDetail, Sealed, Verified,
+    Accepted, Check, Controlled, Cost, Demo, Diagnosis, Exported, GateOutcome, Handover, JobReport, Level, Recovered,
+    Recovery, Reply, RunDetail, Sealed, Verified,
 };
 use executors::{advice, billing, budget, executor};
 
@@ -22,10 +22,12 @@ macro_rules! say {
 }
 
 mod bench;
+mod evidence;
 mod executors;
 mod lifecycle;
 mod peers;
 mod portfolio;
+mod vitals;
 
 pub use lifecycle::cycle;
 
@@ -107,6 +109,19 @@ pub fn render(reply: &Reply) -> String {
             }),
         ),
         Reply::Sandboxed(_) | Reply::Streamed => {}
+        Reply::Vitals(found) => vitals::vitals(page, found),
+        Reply::Prometheus { text } => page.push_str(text),
+        Reply::History(history) => vitals::history(page, history),
+        Reply::Evaluation(evaluation) => vitals::evaluation(page, evaluation),
+        Reply::Sources(sources) => evidence::sources(page, &sources.sources),
+        Reply::Metrics(metrics) => evidence::metrics(page, metrics),
+        Reply::Observations { observations } => evidence::observations(page, observations),
+        Reply::OwnVitals { vitals } => evidence::own_vitals(page, vitals),
+        Reply::Outcomes(outcomes) => evidence::outcomes(page, &outcomes.outcomes),
+        Reply::ReportStatus(status) => evidence::report_status(page, status),
+        Reply::Exported(Exported { folder, files, .. }) => {
+            say!(page, "Wrote {}. Open {}", counted(files.len(), "file"), folder.join(crate::report::PAGE).display())
+        }
         Reply::Invited(invited) => say!(page, "{}", invited.ticket),
         Reply::Joined(joined) => peers::joined(page, joined),
         Reply::Peers(all) => peers::list(page, all),
@@ -349,7 +364,7 @@ fn run(page: &mut String, detail: &RunDetail) {
         ("executor", Some(entry.executor.to_string())),
         ("signed by", detail.signed.as_ref().map(|signed| signed.key.clone())),
         ("checked on", detail.verifier.map(|peer| peer.to_string())),
-        ("spent", detail.cost.map(|Cost(charge)| charge.to_string())),
+        ("spent", entry.cost.map(|Cost(charge)| charge.to_string())),
         ("parent", Some(detail.parent.short().into())),
         ("started", Some(entry.started.to_string())),
         ("change", entry.change.map(|change| change.to_string())),

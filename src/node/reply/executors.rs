@@ -45,7 +45,7 @@ struct SpentFields {
 }
 
 impl From<Spent> for SpentFields {
-    fn from(Spent(Usage { calls_24h, calls_30d, charge }): Spent) -> Self {
+    fn from(Spent(Usage { calls_24h, calls_30d, charge, .. }): Spent) -> Self {
         let known = charge.cost.basis != Basis::Unknown;
         Self {
             calls_24h,

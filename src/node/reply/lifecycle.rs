@@ -5,6 +5,7 @@ use ascender_actors::model::{
     Branch, Change, Context, Cycle, ExecutorId, Failure, Fault, GateSummary, Goal, GoalId, GoalSpec, GoalStatus,
     Hypothesis, InputId, Terms,
 };
+use ascender_actors::outcomes::Assessment;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -55,6 +56,7 @@ pub struct GoalDetail {
     pub written_gate: Option<String>,
     pub steps: Vec<GoalId>,
     pub setbacks: Vec<String>,
+    pub outcome: Option<Assessment>,
 }
 
 #[derive(Debug, Serialize)]

@@ -1,26 +1,30 @@
 //! Everything that can be answered. Text and JSON are two renderings of these.
 
 mod bench;
+mod evidence;
 mod executors;
 mod lifecycle;
 mod peers;
 mod portfolio;
+mod vitals;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use ascender_actors::model::{
     Branch, Change, ChangeId, Code, CohortId, CommitId, Condition, Confirmation, ExecutorId, Fault, GateSummary, Goal,
-    GoalId, PeerId, RunId, Signed, Status, Time, VariantId,
+    GoalId, Observation, PeerId, RunId, Signed, Status, Time, VariantId,
 };
 use serde::Serialize;
 
 use crate::sandbox::Tier;
 pub use bench::*;
+pub use evidence::*;
 pub use executors::*;
 pub use lifecycle::*;
 pub use peers::*;
 pub use portfolio::*;
+pub use vitals::*;
 
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
@@ -93,6 +97,23 @@ pub enum Reply {
     Owners {
         owners: Vec<Found>,
     },
+    Vitals(Box<Vitals>),
+    Prometheus {
+        text: String,
+    },
+    History(History),
+    Sources(Sources),
+    Metrics(Metrics),
+    Observations {
+        observations: Vec<Observation>,
+    },
+    OwnVitals {
+        vitals: Vec<VitalEntry>,
+    },
+    Evaluation(Evaluation),
+    Outcomes(Outcomes),
+    ReportStatus(ReportStatus),
+    Exported(Exported),
     /// It has all been written already, line by line.
     Streamed,
     Comparison(Box<Comparison>),
@@ -110,6 +131,7 @@ impl Reply {
             Self::Cohort(step) => step.job.shortfall.clone(),
             Self::Comparison(comparison) => comparison.shortfall.clone(),
             Self::Applied(applied) => applied.shortfall.clone(),
+            Self::Sources(Sources { shortfall, .. }) | Self::Outcomes(Outcomes { shortfall, .. }) => shortfall.clone(),
             Self::Demo(demo) => demo.job.shortfall.clone(),
             Self::Gates { gates } if gates.iter().any(|gate| !gate.summary.passed) => {
                 Some(failed("a gate did not pass", "`ascender sandbox -- COMMAND` shows what a gate sees"))
@@ -226,6 +248,7 @@ pub struct RunEntry {
     pub started: Time,
     pub ended: Option<Time>,
     pub change: Option<ChangeId>,
+    pub cost: Option<Cost>,
 }
 
 #[derive(Debug, Serialize)]
@@ -233,7 +256,6 @@ pub struct RunDetail {
     #[serde(flatten)]
     pub entry: RunEntry,
     pub parent: CommitId,
-    pub cost: Option<Cost>,
     /// The executor's own account.
     pub claim: Option<String>,
     /// A broker's.

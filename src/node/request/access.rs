@@ -26,13 +26,18 @@ impl Request {
         use Access::*;
         match self {
             Self::Check | Self::Verify | Self::Doctor | Self::Commands | Self::Events(_) => Read,
-            Self::Run(RunRequest::List(_) | RunRequest::Show { .. }) => Read,
+            Self::Run(RunRequest::List { .. } | RunRequest::Show { .. }) => Read,
             Self::Context(ContextRequest::List(_)) | Self::Inbox(InboxRequest::List) => Read,
             Self::Plan { force_discovery: false } => Read,
             Self::Plan { force_discovery: true } | Self::AddGoal(_) | Self::AddContext(_) => Steer,
             Self::Deliver(Deliver { means, .. }) => means.access(),
             Self::Optimize(Optimize { contest, .. }) => contest.means.access(),
-            Self::Goal(GoalRequest::List(_) | GoalRequest::Inspect { .. } | GoalRequest::Forecast) => Read,
+            Self::Goal(
+                GoalRequest::List(_)
+                | GoalRequest::Inspect { .. }
+                | GoalRequest::Forecast(_)
+                | GoalRequest::History { .. },
+            ) => Read,
             Self::Goal(GoalRequest::Steer(_)) => Steer,
             Self::Change(ChangeRequest::List(_) | ChangeRequest::Explain { ask: false, .. }) => Read,
             Self::Change(
@@ -53,7 +58,7 @@ impl Request {
             ) => Read,
             Self::Configuration(ConfigurationRequest::Accept | ConfigurationRequest::Set { .. }) => Owner,
             Self::Executor(request) => {
-                if matches!(**request, ExecutorRequest::Status) {
+                if matches!(**request, ExecutorRequest::Status { .. }) {
                     Read
                 } else {
                     Owner
@@ -62,6 +67,18 @@ impl Request {
             Self::Bench(BenchRequest::List(_) | BenchRequest::Show { .. }) => Read,
             Self::Bench(BenchRequest::Paired(_)) => Owner,
             Self::Portfolio(request) => request.access(),
+            Self::Vitals { .. } | Self::Report(ReportRequest::Status) | Self::Source(SourceRequest::List) => Read,
+            Self::Metric(MetricRequest::List | MetricRequest::History { .. }) | Self::Vital(VitalRequest::List) => Read,
+            Self::Evaluation(EvaluationRequest::Show) | Self::Outcome(OutcomeRequest::List) => Read,
+            Self::Evaluation(EvaluationRequest::SetWeight { .. } | EvaluationRequest::SetMinimum { .. }) => Steer,
+            Self::Source(SourceRequest::Collect { .. } | SourceRequest::Disable { .. }) => Steer,
+            Self::AddVital(_) | Self::Vital(VitalRequest::Remove { .. }) => Steer,
+            Self::Outcome(OutcomeRequest::Verify { .. } | OutcomeRequest::Contest { undo: false, .. }) => Steer,
+            Self::Outcome(OutcomeRequest::Contest { .. } | OutcomeRequest::Declare { .. }) => Owner,
+            Self::AddSource(_) | Self::Source(SourceRequest::Enable { .. } | SourceRequest::Remove { .. }) => Owner,
+            Self::AddMetric(_) | Self::Metric(MetricRequest::Remove { .. }) => Owner,
+            // With `--remote`, these run on the caller's machine, and ask for each thing that they show.
+            Self::Dashboard { .. } | Self::Report(ReportRequest::Export { .. }) => Owner,
             Self::Peer(PeerRequest::List(_)) => Read,
             Self::Peer(PeerRequest::Drain { undo: false, .. }) => Steer,
             Self::Peer(_) | Self::Broker(_) | Self::Autonomous(_) | Self::Ledger(_) => Owner,

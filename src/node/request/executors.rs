@@ -39,7 +39,11 @@ pub struct Caps {
 #[derive(Debug, Subcommand)]
 pub enum ExecutorRequest {
     /// Show each executor's readiness, account and use; this makes no model call
-    Status,
+    Status {
+        /// Go by the ledger alone, and ask no agent or provider whether it is ready
+        #[arg(long)]
+        no_probe: bool,
+    },
     /// Add an executor, or replace the one with this id; a running job can use it at once
     Attach(Box<Attach>),
     /// Stop using an executor

@@ -50,6 +50,9 @@ pub struct AddGoal {
     /// When it is met, in words, for a model to judge
     #[arg(long, value_name = "TEXT")]
     pub success_measure: Option<String>,
+    /// An [[outcome]] from the settings; its contract and baseline are frozen now
+    #[arg(long, value_name = "NAME")]
+    pub outcome_measure: Option<String>,
     #[command(flatten)]
     pub priority: Priority,
     /// Put it ahead of everything that is not pinned
@@ -141,7 +144,9 @@ pub enum GoalRequest {
     /// Show one goal, with every part of its rank
     Inspect { id: GoalId },
     /// Say when each open goal might be met; this makes no call
-    Forecast,
+    Forecast(Page),
+    /// Show a goal's metric over time, and its lineage
+    History { id: GoalId },
     #[command(flatten)]
     Steer(Steer),
 }
@@ -260,11 +265,10 @@ fn hours(text: &str) -> Result<(f64, f64), &'static str> {
 }
 
 /// A date or time without a zone is in UTC.
-fn moment(text: &str) -> Result<Time, &'static str> {
+pub(super) fn moment(text: &str) -> Result<Time, &'static str> {
     const YEAR_9000: Duration = Duration::from_secs(7_030 * 365 * 24 * 60 * 60);
-    let in_utc = || jiff::tz::TimeZone::UTC.to_timestamp(text.parse().ok()?).ok();
     let from_now = || SystemTime::now().checked_add(humantime::parse_duration(text).ok()?);
-    let time = text.parse::<jiff::Timestamp>().ok().or_else(in_utc).map(SystemTime::from).or_else(from_now);
+    let time = crate::evidence::instant(text).map(|time| time.0).or_else(from_now);
     time.filter(|time| (UNIX_EPOCH..UNIX_EPOCH + YEAR_9000).contains(time))
         .map(Time)
         .ok_or("expected a date (2027-03-01), a time (2027-03-01T09:00Z) or a span (3d)")

@@ -2,6 +2,7 @@
 
 mod access;
 mod bench;
+mod evidence;
 mod executors;
 mod lifecycle;
 mod peers;
@@ -9,11 +10,12 @@ mod portfolio;
 
 use std::path::PathBuf;
 
-use ascender_actors::model::{ChangeId, RunId};
+use ascender_actors::model::{ChangeId, GoalId, RunId};
 use clap::{ArgGroup, Args, Subcommand, value_parser};
 use serde::de::DeserializeOwned;
 
 pub use bench::*;
+pub use evidence::*;
 pub use executors::*;
 pub use lifecycle::*;
 pub use peers::*;
@@ -49,6 +51,21 @@ pub enum Request {
     /// Show the state, the settings in force and what waits to be merged
     #[command(visible_alias = "status")]
     Check,
+    /// Show what it did, what that cost, what it proved and what it needs from you
+    Vitals {
+        /// In Prometheus's text format
+        #[arg(long)]
+        prometheus: bool,
+    },
+    /// Serve a live page, and Prometheus metrics, on this machine's loopback
+    Dashboard {
+        /// [default: any that is free]
+        #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+        port: u16,
+    },
+    /// Tables, a page and a workbook to keep or pass on
+    #[command(subcommand)]
+    Report(ReportRequest),
     /// What was asked for
     #[command(subcommand)]
     Goal(GoalRequest),
@@ -64,6 +81,27 @@ pub enum Request {
     /// Compare two configurations at equal cost
     #[command(subcommand)]
     Bench(BenchRequest),
+    /// Read numbers from a JSON file, a JSON address or a GitHub repository
+    AddSource(AddSource),
+    /// Name a number that a source has
+    AddMetric(AddMetric),
+    /// Have `vitals` show a metric, or a ratio of two
+    AddVital(AddVital),
+    /// Where outside evidence comes from
+    #[command(subcommand)]
+    Source(SourceRequest),
+    /// The numbers that are watched
+    #[command(subcommand)]
+    Metric(MetricRequest),
+    /// Your own vitals
+    #[command(subcommand)]
+    Vital(VitalRequest),
+    /// How the evolution vital is weighed
+    #[command(subcommand)]
+    Evaluation(EvaluationRequest),
+    /// Whether a goal was worth meeting
+    #[command(subcommand)]
+    Outcome(OutcomeRequest),
     /// Other machines: invite them, join an owner, list and revoke
     #[command(subcommand)]
     Peer(PeerRequest),
@@ -209,10 +247,25 @@ pub struct Page {
     pub limit: u32,
 }
 
+impl Page {
+    pub fn most(self) -> usize {
+        if self.limit == 0 { usize::MAX } else { self.limit as usize }
+    }
+}
+
 #[derive(Debug, Subcommand)]
 pub enum RunRequest {
     /// List runs
-    List(Page),
+    List {
+        #[command(flatten)]
+        page: Page,
+        /// Only this goal's
+        #[arg(long, value_name = "ID")]
+        goal: Option<GoalId>,
+        /// Only those older than this run
+        #[arg(long, value_name = "ID")]
+        before: Option<RunId>,
+    },
     /// Show one run: its verdict, evidence and diff
     Show {
         /// As in `run list`

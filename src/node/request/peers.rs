@@ -133,7 +133,7 @@ pub fn label(text: &str) -> Result<String, &'static str> {
         .ok_or("expected up to 64 letters, digits, dashes, dots and underscores")
 }
 
-fn span(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn span(text: &str) -> Result<Duration, &'static str> {
     let span = text.parse().map(Duration::from_secs).ok().or_else(|| humantime::parse_duration(text).ok());
     span.filter(|span| !span.is_zero() && span.as_secs() <= 366 * 24 * 60 * 60)
         .ok_or("expected a span of up to a year, such as 90s, 1h or 7d")

@@ -51,6 +51,7 @@ impl Fold<'_> {
         }
         let add = |total: &mut Option<Charge>| *total = Some(total.unwrap_or_default() + call.charge);
         add(&mut self.job_of(errand)?.charge);
+        self.charge_wager(call.charge);
         let Errand::Run(run) = errand else { return Some(()) };
         self.update(run, |run| add(&mut run.charge))
     }

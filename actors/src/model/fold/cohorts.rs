@@ -2,8 +2,8 @@
 
 use super::{Fold, REFERENCE, Row, push_bounded, search};
 use crate::model::{
-    Cohort, CommitId, Ending, Errand, ExecutorId, Generation, GoalId, Judged, Phase, Planning, Round, Run, RunId,
-    Setback, Status, Tactic, Variant, VariantId, Verdict,
+    Cohort, CommitId, Count, Ending, Errand, ExecutorId, Generation, GoalId, Judged, Phase, Planning, Round, Run,
+    RunId, Setback, Status, Tactic, Variant, VariantId, Verdict,
 };
 
 const SETBACKS_KEPT: usize = 4;
@@ -141,6 +141,7 @@ impl Fold<'_> {
         let run = self.state.run(id)?;
         let tainted = run.findings.as_ref().is_some_and(|findings| findings.tainted);
         let candidate = run.candidate().map(|candidate| (candidate.digest, candidate.patch));
+        self.count_run(verdict.status, run.charge.is_some());
         let pursuit = self.pursuit()?;
         *pursuit.job.tally.entry(verdict.status).or_default() += 1;
         if matches!(verdict.status, Status::Accepted | Status::Interrupted) {
@@ -157,6 +158,22 @@ impl Fold<'_> {
         let patch = candidate.map(|it| it.1).filter(|_| is_new && !tainted);
         push_bounded(&mut pursuit.setbacks, Setback { verdict, patch }, SETBACKS_KEPT);
         Some(())
+    }
+
+    fn count_run(&mut self, status: Status, was_paid: bool) {
+        if self.is_a_trial() {
+            return;
+        }
+        self.count(match status {
+            Status::Accepted => Count::Accepted,
+            Status::Rejected => Count::Rejected,
+            Status::NoEffect => Count::NoEffect,
+            Status::Failed => Count::Failed,
+            Status::Running | Status::Interrupted => Count::Interrupted,
+        });
+        if was_paid {
+            self.count(if status == Status::Accepted { Count::Productive } else { Count::Unproductive });
+        }
     }
 
     /// The search learns between generations, so every candidate of one is drawn from the same knowledge.

@@ -1,7 +1,9 @@
 //! The books of peers and their leases.
 
 use super::{Fold, Row, push_bounded};
-use crate::model::{Code, Errand, Invite, InviteId, Lease, Membership, Offer, Peer, PeerId, Phase, RunId};
+use crate::model::{
+    Charge, Code, Count, Errand, Invite, InviteId, Lease, Membership, Offer, Peer, PeerId, Phase, RunId,
+};
 
 const DEAD_INVITES_KEPT: u32 = 64;
 const FULFILLED_KEPT: usize = 1_024;
@@ -97,6 +99,9 @@ impl Fold<'_> {
         self.state.run(run).filter(|run| run.phase == Phase::Waiting)?;
         self.state.fleet.leases.insert(token, (peer, run));
         self.job()?.calls += 1;
+        // The broker pays, and does not say how much.
+        self.charge_wager(Charge::UNKNOWN);
+        self.count(Count::Leased);
         self.update(run, |run| (run.phase, run.executor, run.lease) = (Phase::Calling, peer.into(), Some(lease)))?;
         let peer = self.state.fleet.peers.get_mut(&peer)?;
         peer.last_token = token;

@@ -2,8 +2,8 @@
 
 use super::{Fold, Row, push_bounded};
 use crate::model::{
-    Branch, Code, Context, Failure, Goal, GoalId, GoalSpec, GoalStatus, Hypothesis, Purpose, Pursuit, Question, State,
-    Terms, Trigger,
+    Branch, Code, Context, Count, Failure, Goal, GoalId, GoalSpec, GoalStatus, Hypothesis, Purpose, Pursuit, Question,
+    State, Terms, Trigger,
 };
 
 /// Prompts use no more. The table of contexts has them all.
@@ -26,7 +26,13 @@ impl Fold<'_> {
     }
 
     pub(super) fn mark_goal(&mut self, id: GoalId, status: GoalStatus) -> Option<()> {
+        if status == GoalStatus::Met && self.goal(id)?.goal.status != status && !self.is_a_trial() {
+            self.count(Count::GoalsMet);
+        }
         self.revise_goal(id, |goal| goal.status = status)?;
+        if status == GoalStatus::Deleted {
+            self.state.wagers.remove(&id);
+        }
         if status == GoalStatus::Open {
             self.wake_searches(Some(id));
         }
@@ -37,9 +43,13 @@ impl Fold<'_> {
     }
 
     pub(super) fn set_back(&mut self, id: GoalId, failure: Option<Failure>) -> Option<()> {
+        let missed = failure.as_ref().is_some_and(|failure| failure.fault.code == Code::GoalNotMet);
+        if missed && !self.is_a_trial() {
+            self.count(Count::GoalsMissed);
+        }
         let pursuit = self.goal(id)?;
         // A gate that no turn could pass may be the thing that is wrong, and the goal may be too big.
-        if failure.as_ref().is_some_and(|failure| failure.fault.code == Code::GoalNotMet) {
+        if missed {
             (pursuit.planned, pursuit.written_gate) = (false, None);
         }
         pursuit.failure = failure;
@@ -83,6 +93,8 @@ impl Fold<'_> {
     }
 
     pub(super) fn end_discovery(&mut self, found: usize, hypotheses: Vec<Hypothesis>) {
+        self.count(Count::Discoveries);
+        self.count(if found > 0 { Count::Productive } else { Count::Unproductive });
         let discovery = &mut self.state.discovery;
         discovery.failure = None;
         discovery.fruitless = if found == 0 { discovery.fruitless + 1 } else { 0 };

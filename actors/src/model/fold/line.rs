@@ -1,8 +1,8 @@
 //! The books of changes and the lines that carry them.
 
-use super::{Fold, Row};
+use super::Fold;
 use crate::model::{
-    Change, ChangeId, ChangeStatus, Climb, Fate, GoalStatus, Health, Line, Mark, Replay, Round, Status, Trigger,
+    Change, ChangeId, ChangeStatus, Climb, Count, Fate, GoalStatus, Health, Line, Mark, Replay, Round, Status, Trigger,
     Verdict,
 };
 
@@ -15,7 +15,11 @@ impl Fold<'_> {
         if !matches!(self.goal(change.goal)?.goal.status, GoalStatus::Cancelled | GoalStatus::Deleted) {
             self.mark_goal(change.goal, GoalStatus::Met)?;
         }
-        (self.rows)(Row::Change(&change));
+        self.record_change(&change);
+        let counts = [(change.proven, Count::Proven), (change.confirmation.is_some(), Count::Gains)];
+        for (_, count) in counts.into_iter().filter(|(holds, _)| *holds && change.branch.trial_start().is_none()) {
+            self.count(count);
+        }
         self.select(&change);
         let pursuit = self.pursuit()?;
         pursuit.setbacks.clear();
@@ -51,6 +55,7 @@ impl Fold<'_> {
             Some(change) => (leaving, change),
             None => (None, &mut known),
         };
+        let is_undone = mark == Mark::Reverted;
         match (mark, leaving) {
             (Mark::InCheckout, _) => change.in_checkout = true,
             (Mark::Explained(text), _) => change.explanation = Some(text),
@@ -60,7 +65,11 @@ impl Fold<'_> {
             }
             (Mark::Reverted, None) => (change.status, change.in_checkout) = (ChangeStatus::Reverted, false),
         }
-        (self.rows)(Row::Change(change));
+        let change = change.clone();
+        self.record_change(&change);
+        if is_undone {
+            self.count(Count::Undone);
+        }
         // A generation under way keeps its parent, and looks when it closes.
         let between_generations = self.state.pursuit().is_some_and(|pursuit| pursuit.job.cohort.is_none());
         if between_generations && !self.line()?.leaving.is_empty() {
@@ -136,7 +145,7 @@ impl Fold<'_> {
         if matches!(change.status, ChangeStatus::Accepted | ChangeStatus::Applied) {
             changes.insert(index, change.clone());
         }
-        (self.rows)(Row::Change(&change));
+        self.record_change(&change);
         if matches!(change.status, ChangeStatus::ConcurrentChange | ChangeStatus::Reverted) {
             self.goal(change.goal)?.search.leader = None;
         }

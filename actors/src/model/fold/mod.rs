@@ -3,17 +3,19 @@
 mod agora;
 mod calls;
 mod cohorts;
+mod evidence;
 mod fleet;
 mod goals;
 mod jobs;
 mod line;
+mod outcomes;
 mod search;
 
 use std::collections::VecDeque;
 
 use super::{
-    Benchmark, Change, Cohort, Context, Errand, Event, Fate, Generation, Goal, GoalId, Job, Lesson, Line, Note, Peer,
-    Phase, Purpose, Pursuit, Record, Rest, Run, RunId, State, Time, Trigger, WrittenGate,
+    Benchmark, Change, Cohort, Context, Count, Errand, Event, Fate, Generation, Goal, GoalId, Job, Lesson, Line, Note,
+    Observation, Peer, Phase, Purpose, Pursuit, Record, Rest, Run, RunId, State, Time, Trigger, WrittenGate,
 };
 
 /// What the readings of a parent are filed under.
@@ -34,6 +36,7 @@ pub enum Row<'a> {
     Agora(&'a Record),
     Benchmark(&'a Benchmark),
     Peer(&'a Peer),
+    Observation(&'a Observation),
 }
 
 impl State {
@@ -123,6 +126,13 @@ impl Fold<'_> {
             Event::JobEnded { ending } => self.end_job(ending)?,
             Event::BenchRegistered { bench, protocol, salt } => self.register(bench, *protocol, salt),
             Event::TrialScored { bench, score } => self.score_trial(bench, score)?,
+
+            Event::EvidenceAmended { amendment } => self.amend(amendment)?,
+            Event::SourceCollected { collection } => self.collect(*collection)?,
+            Event::OutcomeFrozen { goal, contract, baseline } => self.freeze(goal, *contract, baseline),
+            Event::OutcomeHeard { goal, testimony } => self.state.wagers.get_mut(&goal)?.hear(testimony),
+            Event::OutcomeAssessed { goal, turn } => self.note_credit(goal, turn)?,
+            Event::Announced { announced } => self.state.announced = announced,
 
             Event::GenerationPlanned { hypotheses } => self.job()?.planning.hypotheses = hypotheses,
             Event::GenerationOpened { parent, tactic } => self.open_generation(parent, tactic)?,
@@ -224,6 +234,7 @@ impl Fold<'_> {
             Event::ChangeMade { change } => self.make_change(*change)?,
             Event::ChangeMarked { change, mark } => self.mark_change(*change, mark)?,
             Event::ChangeBlamed { change, reason } => {
+                self.count(Count::Undone);
                 self.line()?.leaving.insert(change, Fate::Conflict(reason));
                 self.follow_again()?;
             }
@@ -261,6 +272,15 @@ impl Fold<'_> {
         edit(run);
         (self.rows)(Row::Run(run));
         Some(())
+    }
+
+    fn count(&mut self, count: Count) {
+        self.state.pulse.count(count, self.at);
+    }
+
+    /// The job under way is a benchmark's, whose results are not the product's.
+    fn is_a_trial(&self) -> bool {
+        self.state.focused().is_some_and(|pursuit| pursuit.goal.branch.trial_start().is_some())
     }
 
     fn trigger(&mut self, trigger: Trigger) {

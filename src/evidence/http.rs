@@ -1,0 +1,161 @@
+//! The requests of one collection. Redirects and pages are followed here, so that a token goes to its own origin alone.
+
+use std::env;
+use std::error::Error;
+use std::net::IpAddr;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use ascender_actors::model::text::headline;
+use ascender_actors::model::{Source, SourceKind, Time};
+use bytesize::ByteSize;
+use reqwest::header::{ACCEPT, ETAG, HeaderMap, IF_NONE_MATCH, LINK, LOCATION, RETRY_AFTER, USER_AGENT};
+use reqwest::{Response, StatusCode, Url};
+use serde_json::Value;
+
+use super::json;
+use crate::gateway::Clients;
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+const MOST_REDIRECTS: usize = 5;
+/// The longest that a server's word keeps a source from being read.
+const LONGEST_WAIT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+const SECRET_WORDS: [&str; 6] = ["token", "secret", "password", "apikey", "auth", "signature"];
+
+pub struct Session<'a> {
+    source: &'a Source,
+    limit: ByteSize,
+    clients: Clients,
+    /// The server has asked for no more requests until then.
+    pub not_before: Option<Time>,
+}
+
+pub struct Page {
+    pub body: Value,
+    pub etag: Option<String>,
+    pub next: Option<Url>,
+}
+
+pub enum Failure {
+    TooLarge(String),
+    Other(String),
+}
+
+impl From<Failure> for String {
+    fn from((Failure::TooLarge(why) | Failure::Other(why)): Failure) -> Self {
+        why
+    }
+}
+
+/// An address that is fit to store, and to send a token to if there is one.
+pub fn check_address(location: &str, has_token: bool) -> Result<Url, String> {
+    let url = Url::parse(location).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    let url = url.ok_or("its address must start with https:// or http://")?;
+    let is_secret = |name: &str| {
+        let name = name.to_lowercase().replace(['_', '-'], "");
+        ["key", "sig"].contains(&&*name) || SECRET_WORDS.iter().any(|word| name.ends_with(word))
+    };
+    if !url.username().is_empty() || url.password().is_some() || url.query_pairs().any(|(name, _)| is_secret(&name)) {
+        return Err("its address holds a secret, which would be stored; name a variable with --credential-env".into());
+    }
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    if has_token && url.scheme() == "http" && !is_local {
+        return Err("its token would cross the network unencrypted; use https://".into());
+    }
+    Ok(url)
+}
+
+impl<'a> Session<'a> {
+    pub fn new(source: &'a Source, limit: ByteSize) -> Self {
+        Self { source, limit, clients: Clients::default(), not_before: None }
+    }
+
+    pub async fn document(&mut self) -> Result<Value, String> {
+        let home = check_address(&self.source.location, self.source.credential_env.is_some())?;
+        Ok(self.get(&home, home.clone(), None).await?.ok_or("the server sent nothing")?.body)
+    }
+
+    /// `None` if it has not changed since `etag`.
+    pub async fn get(&mut self, home: &Url, mut url: Url, etag: Option<&str>) -> Result<Option<Page>, Failure> {
+        for _ in 0..=MOST_REDIRECTS {
+            if let Some(until) = self.not_before {
+                return Err(Failure::Other(format!("its rate limit is reached, until {until}")));
+            }
+            let response = self.send(&url, url.origin() == home.origin(), etag).await.map_err(Failure::Other)?;
+            let (status, headers) = (response.status(), response.headers().clone());
+            let header = |name| headers.get(name)?.to_str().ok();
+            self.not_before = asked_wait(status, &headers);
+            match (status, header(LOCATION).and_then(|location| url.join(location).ok())) {
+                (StatusCode::NOT_MODIFIED, _) => return Ok(None),
+                (_, Some(target)) if status.is_redirection() => url = target,
+                _ if status.is_success() => {
+                    let etag = header(ETAG).filter(|etag| etag.len() <= 256).map(Into::into);
+                    let next = header(LINK).and_then(next_page).and_then(|next| url.join(next).ok());
+                    return Ok(Some(Page { body: self.body(response).await?, etag, next }));
+                }
+                _ => {
+                    let wait = self.not_before.map(|until| format!(", and asks for a wait until {until}"));
+                    return Err(Failure::Other(format!("the server answers {status}{}", wait.unwrap_or_default())));
+                }
+            }
+        }
+        Err(Failure::Other(format!("it redirects more than {MOST_REDIRECTS} times")))
+    }
+
+    async fn send(&self, url: &Url, is_home: bool, etag: Option<&str>) -> Result<Response, String> {
+        let request = self.clients.client(url.as_str()).map_err(|fault| fault.message)?.get(url.clone());
+        let mut request = request.timeout(TIMEOUT).header(USER_AGENT, concat!("ascender/", env!("CARGO_PKG_VERSION")));
+        request = match self.source.kind {
+            SourceKind::GithubRepository => {
+                request.header(ACCEPT, "application/vnd.github+json").header("X-GitHub-Api-Version", "2022-11-28")
+            }
+            _ => request.header(ACCEPT, "application/json"),
+        };
+        if let Some(name) = self.source.credential_env.as_ref().filter(|_| is_home) {
+            let token = env::var(name).ok().filter(|token| !token.trim().is_empty());
+            request = request.bearer_auth(token.ok_or_else(|| format!("the variable {name} is not set"))?.trim());
+        }
+        if let Some(etag) = etag {
+            request = request.header(IF_NONE_MATCH, etag);
+        }
+        request.send().await.map_err(|error| format!("it cannot be reached: {}", cause(error)))
+    }
+
+    async fn body(&self, mut response: Response) -> Result<Value, Failure> {
+        let mut bytes = Vec::new();
+        while let Some(chunk) =
+            response.chunk().await.map_err(|error| Failure::Other(format!("its reply broke off: {}", cause(error))))?
+        {
+            bytes.extend(chunk);
+            if bytes.len() as u64 > self.limit.0 {
+                return Err(Failure::TooLarge(format!("its reply {}", json::too_large(self.limit))));
+            }
+        }
+        json::parse(&bytes, self.limit).map_err(|why| Failure::Other(format!("its reply {why}")))
+    }
+}
+
+fn cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let innermost = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
+    headline(&innermost.map(ToString::to_string).unwrap_or_default(), 200)
+}
+
+/// `Retry-After` comes first. Failing that, a limit that is used up lasts until its reset.
+fn asked_wait(status: StatusCode, headers: &HeaderMap) -> Option<Time> {
+    let (now, header) = (SystemTime::now(), |name: &str| Some(headers.get(name)?.to_str().ok()?.trim()));
+    let seconds = |text: &str| text.parse().ok().map(Duration::from_secs);
+    let retry = header(RETRY_AFTER.as_str()).filter(|_| status.as_u16() >= 400);
+    let retry =
+        retry.and_then(|text| seconds(text).or_else(|| httpdate::parse_http_date(text).ok()?.duration_since(now).ok()));
+    let reset = || {
+        let reset = header("x-ratelimit-reset").filter(|_| header("x-ratelimit-remaining") == Some("0"))?;
+        seconds(reset)?.checked_sub(now.duration_since(UNIX_EPOCH).ok()?)
+    };
+    retry.or_else(reset).map(|wait| Time(now + wait.min(LONGEST_WAIT)))
+}
+
+fn next_page(links: &str) -> Option<&str> {
+    let mut all = links.split('<').filter_map(|link| link.split_once('>'));
+    all.find(|(_, about)| about.contains("rel=\"next\"")).map(|(address, _)| address)
+}
