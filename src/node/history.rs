@@ -63,10 +63,11 @@ impl Node {
     }
 }
 
+/// It is dated by its start, which falls between its parent's acceptance and the next.
 fn loser(run: Run) -> Option<Point> {
     let verdict = run.verdict.as_ref().filter(|verdict| verdict.status != Status::Accepted)?;
     let (value, gain) = run.screening().map(|screening| (screening.value, screening.gain)).unzip();
-    let (note, at) = (headline(&verdict.reason, 120), run.ended?);
+    let (note, at) = (headline(&verdict.reason, 120), run.started);
     Some(Point {
         run: run.id,
         at,

@@ -142,7 +142,8 @@ fn choose_here(roster: &Roster, state: &State, wish: &Wish, now: Time) -> (Choic
         (None, None) => {
             Choice::Never(faults.into_iter().min_by_key(|fault| fault.code != Code::BudgetSpent).unwrap_or_else(|| {
                 let hint = "sign in to Codex or Claude Code, add one with `ascender executor attach`, or pass `--agent COMMAND`";
-                Fault::new(Code::NoExecutor, format!("no executor serves the stage {stage}"), hint)
+                let what = if stage == Stage::Mutation { "can change files".into() } else { format!("serves {stage}") };
+                Fault::new(Code::NoExecutor, format!("no executor {what}"), hint)
             }))
         }
     };
