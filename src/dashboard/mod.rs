@@ -183,7 +183,8 @@ impl Server {
                 .split('&')
                 .find_map(|it| it.strip_prefix("token="))
         };
-        let token = header(AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer ")).or_else(in_query);
+        let bearer = header(AUTHORIZATION).and_then(|value| value.split_once(' '));
+        let token = bearer.filter(|it| it.0.eq_ignore_ascii_case("bearer")).map(|it| it.1).or_else(in_query);
         let unknown = || (StatusCode::UNAUTHORIZED, "use the whole address that `ascender dashboard` printed".into());
         token.filter(|token| Digest::of(token) == self.token).map(drop).ok_or_else(unknown)
     }

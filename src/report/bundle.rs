@@ -14,7 +14,8 @@ use crate::files::{if_present, sync_folder};
 use crate::node::reply::Exported;
 
 const MANIFEST: &str = "manifest.json";
-const DRAFT: &str = ".ascender-report-";
+/// A draft's name is this, and so many random letters and digits that nobody would choose it for a folder of theirs.
+const DRAFT: (&str, usize) = (".ascender-report-", 24);
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "kind", rename = "ascender_report")]
@@ -50,11 +51,12 @@ impl Draft {
         check_is_ours(&target)?;
         // What an export that was killed has left. The lock shows that none is at work.
         for entry in fs::read_dir(parent).doing(&doing)?.flatten() {
-            if entry.file_name().to_string_lossy().starts_with(DRAFT) {
+            let is_random = |rest: &str| rest.len() == DRAFT.1 && rest.chars().all(|c| c.is_ascii_alphanumeric());
+            if entry.file_name().to_string_lossy().strip_prefix(DRAFT.0).is_some_and(is_random) {
                 _ = fs::remove_dir_all(entry.path());
             }
         }
-        let folder = tempfile::Builder::new().prefix(DRAFT).tempdir_in(parent).doing(&doing)?;
+        let folder = draft_in(parent).doing(&doing)?;
         Ok(Self { folder, target, _lock: lock })
     }
 
@@ -85,13 +87,18 @@ impl Draft {
         // The old one takes the draft's place, and goes when that is dropped.
         match renameat_with(CWD, draft, CWD, target, RenameFlags::EXCHANGE) {
             Err(Errno::NOENT) => fs::rename(draft, target),
-            // NFS and the Windows drives of WSL cannot swap.
-            Err(Errno::INVAL) => if_present(fs::remove_dir_all(target)).and_then(|_| fs::rename(draft, target)),
+            // NFS and the Windows drives of WSL cannot swap. The old one is moved aside, so that no kill leaves half of it.
+            Err(Errno::INVAL) => draft_in(draft.parent().unwrap_or(draft))
+                .and_then(|old| if_present(fs::rename(target, &old)).and_then(|_| fs::rename(draft, target))),
             swapped => swapped.map_err(Into::into),
         }
         .doing(format_args!("replace {}", target.display()))?;
         Ok(Exported { folder: target.clone(), events, files })
     }
+}
+
+fn draft_in(parent: &Path) -> io::Result<tempfile::TempDir> {
+    tempfile::Builder::new().prefix(DRAFT.0).rand_bytes(DRAFT.1).tempdir_in(parent)
 }
 
 fn names(folder: &Path) -> io::Result<Vec<String>> {

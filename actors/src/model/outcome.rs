@@ -1,7 +1,7 @@
 //! What would show that a goal was worth meeting, and what has been shown. A contract's comments are the settings reference.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -194,10 +194,20 @@ impl Contract {
 impl Wager {
     /// When the last of its changes reached the user. A person's word holds until another change is accepted.
     pub fn applied(&self) -> Option<Time> {
-        let accepted = self.changes.values().map(|(accepted, _)| *accepted).max()?;
+        let accepted = self.accepted()?;
         let seen = || self.changes.values().try_fold(accepted, |latest, (_, seen)| Some(latest.max((*seen)?)));
-        self.declared.applied.filter(|at| *at >= accepted).or_else(seen)
+        self.declared.applied.filter(|at| *at >= accepted).or_else(seen).map(whole_seconds)
     }
+
+    /// When the last of its changes was accepted.
+    pub fn accepted(&self) -> Option<Time> {
+        self.changes.values().map(|(accepted, _)| whole_seconds(*accepted)).max()
+    }
+}
+
+/// People and instruments give times to the second, and the very second of an event is not before it.
+fn whole_seconds(time: Time) -> Time {
+    Time(UNIX_EPOCH) + Duration::from_secs(time.since(Time(UNIX_EPOCH)).as_secs())
 }
 
 fn min_samples() -> u64 {

@@ -1,5 +1,7 @@
 //! Which changes to the sources, gauges, vitals and weights are in order.
 
+use std::collections::BTreeSet;
+
 use crate::model::text::headline;
 use crate::model::{Amendment, Code, Event, Fault, Lead, Meaning, Source, SourceId, SourceKind, State};
 
@@ -58,9 +60,10 @@ pub fn meaning(state: &State, amendment: Amendment) -> Meaning {
 pub fn suggest(state: &State, leads: Vec<Lead>) -> Vec<Event> {
     let sources = || state.evidence.feeds.values().map(|feed| &feed.source);
     let room = MOST_LEADS.saturating_sub(sources().filter(|it| it.suggested.is_some()).count());
+    let mut known: BTreeSet<_> = sources().map(|it| it.location.clone()).collect();
     let is_fit = |Lead { location, .. }: &Lead| {
         let is_plain = location.len() <= 300 && location.chars().all(|c| c.is_ascii_graphic() && c != '@');
-        is_plain && location.starts_with("https://") && sources().all(|it| it.location != *location)
+        is_plain && location.starts_with("https://") && known.insert(location.clone())
     };
     let names =
         (1..).map(|number| SourceId(format!("suggested-{number}"))).filter(|id| !state.evidence.feeds.contains_key(id));

@@ -21,7 +21,7 @@ const HAIR: f64 = 1e-12;
 pub struct Case {
     pub goal: GoalId,
     pub wager: Wager,
-    is_met: bool,
+    pub(super) is_met: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -88,7 +88,7 @@ impl Case {
         let testimony = match testimony {
             Testimony::Read(windows) => Testimony::Read(windows.and_then(|windows| self.admit(windows, now))),
             Testimony::Declare(declared) => {
-                let accepted = before.changes.values().map(|(accepted, _)| *accepted).max();
+                let accepted = before.accepted();
                 if declared.applied.is_some_and(|at| at > now || accepted.is_none_or(|accepted| at < accepted)) {
                     let message = accepted.map_or(format!("{goal} has no change to apply"), |at| {
                         format!("{goal}'s last change was accepted at {at}")

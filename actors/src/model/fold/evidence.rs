@@ -1,6 +1,7 @@
 //! The books of sources and gauges.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::time::Duration;
 
 use super::{Fold, Row, push_bounded};
@@ -55,17 +56,15 @@ impl Fold<'_> {
                 return Some(());
             }
         };
-        // A comment changes an item's time, and nothing that an executor would be told.
-        let old = std::mem::take(&mut feed.harvest.activity);
-        let is_known = |new: &Activity| old.iter().any(|it| Activity { at: new.at, ..it.clone() } == *new);
-        let has_news = feed.collected.is_some() && !harvest.activity.iter().all(is_known);
-        for kept in old {
-            if !harvest.activity.iter().any(|it| (it.kind, it.number) == (kept.kind, kept.number)) {
-                harvest.activity.push(kept);
-            }
-        }
+        let (old, mut seen) = (std::mem::take(&mut feed.harvest.activity), HashSet::new());
+        harvest.activity.extend(old.iter().cloned());
+        // The first word on each item is the latest. One can come twice, when the pages shift between two requests.
+        harvest.activity.retain(|it| seen.insert((it.kind, it.number)));
         harvest.activity.sort_by_key(|it| Reverse(it.at));
         harvest.activity.truncate(ACTIVITY_KEPT);
+        // Neither a comment, which changes only an item's time, nor an item too old to keep is news to an executor.
+        let is_known = |new: &Activity| old.iter().any(|it| Activity { at: new.at, ..it.clone() } == *new);
+        let has_news = feed.collected.is_some() && !harvest.activity.iter().all(is_known);
         (feed.collected, feed.failing, feed.harvest) = (Some(self.at), None, harvest);
 
         if (self.observe(&source.id) || has_news) && !source.private {
