@@ -177,5 +177,8 @@ fn a_command_that_fails_or_hangs_is_a_warning_and_leaves_no_process() {
 #[test]
 fn no_candidate_may_change_the_commands_script() {
     let edit = format!("{FIX}; echo false >> tell.sh");
-    assert_has(notifying("true\n", "").refuses(&[DELIVER, &["--agent", &edit]].concat()), "it changes tell.sh");
+    for scope in ["", "[scope]\nallow = ['*.sh']\n"] {
+        let reason = notifying("true\n", scope).refuses(&[DELIVER, &["--agent", &edit]].concat());
+        assert_has(reason, "it changes tell.sh, which `notify.run` runs");
+    }
 }

@@ -29,6 +29,8 @@ pub struct Protection {
     pub scope: Scope,
     /// The commands that print a verdict.
     pub verdicts: Vec<CommandLine>,
+    /// `notify.run`.
+    pub hook: Option<CommandLine>,
 }
 
 pub struct Checks {
@@ -71,8 +73,10 @@ impl Checks {
         if let Some((_, guards)) = cached.iter().find(|(known, _)| *known == key) {
             return Ok(guards.clone());
         }
-        let Protection { scope, verdicts } = &self.protection;
-        let guards = Guards::new(scope, &verdicts.iter().chain(own).collect::<Vec<_>>(), &|path| base.text(path));
+        let Protection { scope, verdicts, hook } = &self.protection;
+        let (verdicts, read): (Vec<_>, _) =
+            (verdicts.iter().chain(own).chain(hook).collect(), |path: &str| base.text(path));
+        let guards = Guards::new(scope, &verdicts, &read).map(|guards| guards.with_hook(hook.as_ref(), &read));
         let guards =
             Arc::new(guards.map_err(|why| Fault::new(Code::InvalidSettings, why, "correct [scope] in ascender.toml"))?);
         cached.truncate(1);

@@ -61,13 +61,8 @@ impl Node {
         });
 
         let gates = settings.gates().iter().map(|gate| &gate.run);
-        // The command that notifies runs outside the sandbox, so its script is protected like a verdict's.
-        let verdicts = gates
-            .chain(&settings.notify.run)
-            .chain(settings.metric.iter().flat_map(Metric::verdicts))
-            .cloned()
-            .collect();
-        let mut protection = Protection { scope: settings.scope.clone(), verdicts };
+        let verdicts = gates.chain(settings.metric.iter().flat_map(Metric::verdicts)).cloned().collect();
+        let mut protection = Protection { scope: settings.scope.clone(), verdicts, hook: settings.notify.run.clone() };
         protection.scope.protect.extend(self.instruments(settings));
         let verifiers = self.desk.get().cloned().map(|desk| {
             let (product, bases, store, runner) =

@@ -48,6 +48,7 @@ pub struct Guards {
     protect: Globs,
     hidden: Globs,
     scripts: Scripts,
+    hook: Scripts,
 }
 
 impl Guards {
@@ -64,7 +65,13 @@ impl Guards {
             protect: globs("protect", &scope.protect)?,
             hidden: globs("hidden", &scope.hidden)?,
             scripts: Scripts::find(verdicts, read),
+            hook: Scripts::default(),
         })
+    }
+
+    /// `notify.run` runs outside the sandbox, so not even `scope.allow` opens its scripts.
+    pub fn with_hook(self, hook: Option<&CommandLine>, read: &dyn Fn(&str) -> Option<Vec<u8>>) -> Self {
+        Self { hook: Scripts::find(hook.as_slice(), read), ..self }
     }
 
     /// The error is one sentence for the user and the agent. It never quotes a secret.
@@ -115,6 +122,8 @@ impl Guards {
             Some(what)
         } else if is_secret_file(path) {
             Some("a file for secrets")
+        } else if self.hook.covers(path) {
+            Some("which `notify.run` runs outside the sandbox")
         } else if self.allow.covers(path) {
             None
         } else if self.scripts.covers(path) && !paths::is_test(path) {
