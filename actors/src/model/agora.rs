@@ -38,7 +38,7 @@ pub struct Electorate {
 }
 
 /// A run of proposals that has left the live part. The seal shows whether their records are still as they were.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Archive {
     pub first: ProposalId,
     pub last: ProposalId,
@@ -68,7 +68,7 @@ pub struct Proposal {
 }
 
 /// Never changed once it is written.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Record {
     pub id: RecordId,
     pub proposal: ProposalId,
@@ -77,7 +77,7 @@ pub struct Record {
     pub entry: Entry,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Entry {
     Proposed {
@@ -110,7 +110,7 @@ pub enum Entry {
 }
 
 /// What a proposal to change Ascender itself must show.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SystemCase {
     pub necessity: String,
@@ -128,7 +128,7 @@ pub enum Choice {
     Abstain,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Adopt,
@@ -138,7 +138,7 @@ pub enum Outcome {
     Refer,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Tally {
     pub eligible: usize,
     pub turnout: usize,
@@ -153,7 +153,7 @@ pub fn is_competitor(name: &str) -> bool {
 }
 
 /// What a person asks of the Agora, on a variant's behalf or their own.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Motion {
     Propose { author: VariantId, text: String, system: Option<SystemCase>, min_support: usize },
@@ -163,7 +163,7 @@ pub enum Motion {
 }
 
 /// All that an executor can say to the Agora. It cannot say who it is: the controller knows.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
 pub enum Petition {
     Propose {

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{BenchId, Branch, Charge, CommitId, Digest, ExecutorId, GoalId, GoalSpec, Portfolio, Status, Time};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Benchmark {
     pub id: BenchId,
     pub registered: Time,
@@ -18,7 +19,7 @@ pub struct Benchmark {
 }
 
 /// Everything that could sway the result.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Protocol {
     pub commit: CommitId,
     pub rules: Digest,
@@ -31,7 +32,7 @@ pub struct Protocol {
     pub margin: f64,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Arm {
     pub candidates: u32,
     pub executor: Option<ExecutorId>,
@@ -39,7 +40,7 @@ pub struct Arm {
 }
 
 /// How one arm did on one task and seed.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Score {
     pub task: usize,
     pub seed: u32,

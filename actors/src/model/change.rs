@@ -1,12 +1,13 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Branch, ChangeId, CommitId, Confirmation, Digest, GoalId, RunId, Time};
 
 /// An accepted candidate: one commit on `ascender/accepted`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
     pub id: ChangeId,
     pub commit: CommitId,
@@ -41,7 +42,7 @@ impl Change {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeStatus {
     Accepted,
@@ -66,7 +67,7 @@ impl fmt::Display for ChangeStatus {
 }
 
 /// The user's own work, beneath the changes.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Footing {
     pub head: CommitId,
     /// Their uncommitted work, as a commit on `head`.
@@ -102,7 +103,7 @@ pub enum Health {
 }
 
 /// Something that can be built and checked: a commit, or a candidate on one.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Tree {
     /// The user's own commit beneath it. The product's set-up runs on nothing else.
     pub footing: CommitId,
@@ -132,7 +133,7 @@ impl Line {
 }
 
 /// How closely to look at the user's work.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Look {
     /// At what they see, uncommitted work included.
@@ -143,7 +144,7 @@ pub enum Look {
     Head,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Replay {
     pub footing: Footing,
     pub tip: CommitId,
@@ -152,7 +153,7 @@ pub struct Replay {
     pub fates: Vec<(ChangeId, Fate)>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Fate {
     Carried(CommitId),
@@ -163,7 +164,7 @@ pub enum Fate {
 }
 
 /// Where the refs were last put.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Published {
     pub tip: CommitId,
     /// Why `ascender/accepted` could not follow.

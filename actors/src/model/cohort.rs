@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -43,7 +44,7 @@ pub struct Generation {
 }
 
 /// How one generation goes about it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Tactic {
     pub kind: Round,
     pub variants: Vec<Variant>,
@@ -53,7 +54,7 @@ pub struct Tactic {
     pub outdo: Option<ExecutorId>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Round {
     #[default]
@@ -65,7 +66,7 @@ pub enum Round {
 }
 
 /// One place in a cohort. A run that is cut off gives the place to another.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Variant {
     pub id: VariantId,
     pub approach: Approach,
@@ -79,7 +80,7 @@ pub struct Variant {
     pub stopped: bool,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Approach {
     /// From the best so far.
@@ -96,11 +97,12 @@ pub enum Approach {
 }
 
 /// What one variant may spend.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Allowance {
     pub tokens: u64,
     pub usd: f64,
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     pub time: Option<Duration>,
 }
 
@@ -114,7 +116,7 @@ impl Allowance {
 }
 
 /// A judge's opinion of candidates that the evidence could not tell apart.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ranking {
     /// Best first. Empty if the judge gave no valid answer.
     pub order: Vec<RunId>,

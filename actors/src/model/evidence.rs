@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Component, Direction, ObservationId, SourceId, Time};
@@ -22,7 +23,7 @@ pub struct Evidence {
     pub last_observation: ObservationId,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Source {
     pub id: SourceId,
     pub kind: SourceKind,
@@ -36,7 +37,7 @@ pub struct Source {
     pub suggested: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SourceKind {
     JsonFile,
@@ -61,7 +62,7 @@ pub struct Feed {
     pub harvest: Harvest,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Harvest {
     /// By path: the number there, or why there is none.
     pub values: BTreeMap<String, Result<f64, String>>,
@@ -73,7 +74,7 @@ pub struct Harvest {
 }
 
 /// One try. Its harvest has only the activity that is new or has changed.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Collection {
     /// As it was when the try began.
     pub source: Source,
@@ -82,7 +83,7 @@ pub struct Collection {
 }
 
 /// Strangers wrote its title.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Activity {
     pub kind: ActivityKind,
     pub number: u64,
@@ -91,7 +92,7 @@ pub struct Activity {
     pub at: Time,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ActivityKind {
     Issue,
@@ -100,7 +101,7 @@ pub enum ActivityKind {
 }
 
 /// A metric that is read from a source. It informs, and never decides on a candidate.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Gauge {
     pub name: String,
     pub source: SourceId,
@@ -110,7 +111,7 @@ pub struct Gauge {
 }
 
 /// Recorded when a gauge moves, and once a day when it does not.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Observation {
     pub id: ObservationId,
     pub metric: String,
@@ -121,19 +122,20 @@ pub struct Observation {
 }
 
 /// A gauge, or one divided by another.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Vital {
     pub name: String,
     pub numerator: String,
     pub denominator: Option<String>,
     /// How long ago the value is that it is shown beside.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub window: Duration,
     pub description: Option<String>,
 }
 
 /// A change to what is watched, or to how it is weighed.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Amendment {
     AddSource(Source),

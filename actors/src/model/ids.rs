@@ -3,14 +3,18 @@ use std::ops::Add;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 /// An id that counts from 1 and is written with a letter in front: `r12`.
 macro_rules! serial_id {
     ($name:ident, $letter:literal) => {
-        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(
+            Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+        )]
         #[serde(into = "String", try_from = "String")]
+        #[schemars(inline, extend("pattern" = concat!("^", $letter, "[0-9]+$")))]
         pub struct $name(pub u32);
 
         impl $name {
@@ -53,7 +57,8 @@ macro_rules! serial_id {
 macro_rules! text_id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+        #[schemars(inline)]
         pub struct $name(pub String);
 
         impl fmt::Display for $name {
@@ -97,7 +102,7 @@ impl GoalId {
 }
 
 /// What a call is made for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Errand {
     Run(RunId),
@@ -120,8 +125,12 @@ impl CommitId {
 }
 
 /// A SHA-256, which also names an artifact.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Digest(#[serde(with = "hex")] pub [u8; 32]);
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Digest(
+    #[serde(with = "hex")]
+    #[schemars(with = "String", pattern("^[0-9a-f]{64}$"))]
+    pub [u8; 32],
+);
 
 impl Digest {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
@@ -155,8 +164,12 @@ pub fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("model types have string keys")
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Time(#[serde(with = "humantime_serde")] pub SystemTime);
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Time(
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub SystemTime,
+);
 
 impl Time {
     pub fn since(self, earlier: Self) -> Duration {

@@ -1,5 +1,6 @@
 //! What a person asks of the owner, by way of the inbox.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -7,7 +8,7 @@ use super::{
     Membership, Motion, NoteKind, Prior, ProposalId, Protocol, Score, Stage, Terms, Testimony, Time, Tree, VariantId,
 };
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Input {
     /// `text` is all of `ascender.toml`.
@@ -94,7 +95,7 @@ pub enum Input {
 }
 
 /// What a person asks of the portfolio.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Control {
     Spawn {
@@ -123,7 +124,7 @@ impl Input {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
     Cancel,
@@ -150,7 +151,7 @@ pub enum Order {
 }
 
 /// Something that has happened to a change outside the line.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Mark {
     InCheckout,
@@ -162,7 +163,7 @@ pub enum Mark {
 
 /// A setting that a command made: `[table, key]`, `["executor", id]` or `["executor", id, key]`.
 /// It replaces whatever was recorded at or under its path, and null only does that.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Recorded {
     pub path: Vec<String>,
     pub value: serde_json::Value,

@@ -1,5 +1,6 @@
 use std::collections::{BTreeMap, VecDeque};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -8,7 +9,7 @@ use super::{
 };
 
 /// How much to try. A turn is a generation of a goal that has no metric.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Effort {
     pub generations: u32,
     pub candidates: u32,
@@ -27,7 +28,7 @@ pub struct Effort {
 }
 
 /// What a job is started with.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Charter {
     pub effort: Effort,
     /// Of the gates and the scope. Results under other rules do not count.
@@ -48,7 +49,7 @@ pub struct Charter {
     pub by_hand: Option<Handling>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Handling {
     /// With no hypotheses, it is planned like any other.
@@ -128,7 +129,7 @@ impl Job {
 }
 
 /// Runs of a metric.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Evaluations {
     pub count: u32,
     pub seconds: f64,
@@ -164,7 +165,7 @@ pub struct Judged {
     pub measured_on: Option<CommitId>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     /// The goal was met or the effort is spent. The next job starts afresh.

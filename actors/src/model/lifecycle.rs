@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ChangeId, CommitId, ContextId, Digest, Failure, GoalId, Time};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Condition {
     /// No owner runs. It is never recorded: a dead owner records nothing.
@@ -45,7 +45,7 @@ pub struct Survey {
 }
 
 /// A person's own words. Nothing that an executor wrote is ever one of these.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Context {
     pub id: ContextId,
     pub text: String,
@@ -95,7 +95,7 @@ pub struct Hypothesis {
 }
 
 /// One assessment, and what came of it.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct Cycle {
     #[serde(rename = "cycle")]
     pub number: u64,
@@ -112,7 +112,7 @@ pub struct Cycle {
 }
 
 /// Something that only a person can settle.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct Need {
     pub kind: NeedKind,
     /// The id of what it is about.
@@ -123,7 +123,7 @@ pub struct Need {
     pub blocks: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum NeedKind {
     Fault,
@@ -140,7 +140,7 @@ pub enum NeedKind {
 }
 
 /// What the owner's command has been told.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Announced {
     pub change: ChangeId,
     /// Those that still stood at the last look.

@@ -1,12 +1,13 @@
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::text::{counted, number};
 use super::{CommitId, Digest, GateSummary, Measure, PeerId};
 
 /// How the parent stands. Every candidate is compared with it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Baseline {
     pub commit: CommitId,
     pub gates: Vec<GateSummary>,
@@ -31,7 +32,7 @@ impl Baseline {
 }
 
 /// The parent's values on the goal's screening seeds or, under noise, twice on the first.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reference {
     pub values: Vec<f64>,
     pub variation: Variation,
@@ -48,7 +49,7 @@ impl Reference {
 }
 
 /// How a metric looked on the parent. It steers screening only: confirmation never relies on it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Variation {
     Constant,
@@ -68,7 +69,7 @@ impl Variation {
 }
 
 /// A first look, used to pick a nominee. It is biased by that use, so it is never reported as a gain.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Screening {
     pub value: f64,
     pub gain: f64,
@@ -78,14 +79,14 @@ pub struct Screening {
 }
 
 /// Two values on one seed.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Pair {
     pub parent: f64,
     pub candidate: f64,
 }
 
 /// The figures of a nominee's fresh pairs.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Confirmation {
     pub metric: String,
     pub measure: Measure,
@@ -106,7 +107,7 @@ pub struct Confirmation {
 }
 
 /// How another metric stood up to a nominee, on fresh pairs.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Guardrail {
     pub metric: String,
     pub measure: Measure,

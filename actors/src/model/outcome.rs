@@ -70,14 +70,14 @@ pub struct Bounds {
 }
 
 /// There is at least one trial, and no more successes than trials.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Sample {
     pub successes: u64,
     pub trials: u64,
 }
 
 /// The rate before any work.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Prior {
     pub id: String,
     pub at: Time,
@@ -86,7 +86,7 @@ pub struct Prior {
 }
 
 /// One stretch of an experiment, as its instrument reports it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Window {
     pub id: String,
     pub start: Time,
@@ -118,13 +118,13 @@ pub struct Wager {
 }
 
 /// What a person knows, and Ascender cannot.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Declaration {
     pub applied: Option<Time>,
     pub executor_usd: Option<f64>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Turn {
     pub at: Time,
     pub credit: Credit,
@@ -132,7 +132,7 @@ pub struct Turn {
     pub net_benefit_usd: Option<f64>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Credit {
     /// The evidence is not yet enough, or not sound.
@@ -146,7 +146,7 @@ pub enum Credit {
 }
 
 /// What is said of an outcome.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Testimony {
     /// The goal's windows as the instrument has them now, or why they cannot be used.

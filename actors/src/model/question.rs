@@ -26,7 +26,7 @@ pub enum Stage {
     Evaluation,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Question {
     pub purpose: Purpose,
     pub stage: Stage,
@@ -43,7 +43,7 @@ pub struct Question {
 }
 
 /// Who is waiting for the answer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
     Person,
@@ -93,7 +93,7 @@ impl Question {
 }
 
 /// An executor's opinion. It is checked for its shape, and is no evidence of anything.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Advice {
     Discovery(Suggestions),
@@ -106,7 +106,7 @@ pub enum Advice {
 }
 
 /// What came of a leased run, until the owner has it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Made {
     pub attempt: Attempt,
     pub trouble: Option<Verdict>,

@@ -46,13 +46,15 @@ pub struct Route {
 }
 
 /// How long a usage limit is waited out.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, JsonSchema)]
 pub struct RetryPolicy {
     pub mode: RetryMode,
     /// Added to a reported reset.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub delay: Duration,
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub fallback: Duration,
 }
 
@@ -78,21 +80,21 @@ pub struct Standing {
     pub typical: Typical,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Wait {
     pub why: String,
     pub until: Time,
 }
 
 /// A fault that every call would meet.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Pause {
     pub fault: Fault,
     pub probe_at: Time,
 }
 
 /// Running means over its finished calls, in which the latest ten or so count most.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Typical {
     pub calls: u32,
     pub seconds: f64,

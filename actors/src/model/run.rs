@@ -1,5 +1,6 @@
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -58,7 +59,7 @@ pub enum Phase {
     Closed,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Running,
@@ -84,7 +85,7 @@ impl fmt::Display for Status {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Verdict {
     pub status: Status,
     pub reason: String,
@@ -99,7 +100,7 @@ impl Verdict {
 }
 
 /// What came of an executor's call.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Attempt {
     /// What the executor says that it did. It decides nothing.
     pub summary: String,
@@ -115,7 +116,7 @@ pub struct Attempt {
 }
 
 /// The frozen difference between a run's tree and its parent's.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Candidate {
     /// The edits themselves. Equal trees on one parent have equal digests.
     pub digest: Digest,
@@ -127,7 +128,7 @@ pub struct Candidate {
     pub file_count: usize,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FileStat {
     pub path: String,
     pub added: usize,
@@ -135,7 +136,7 @@ pub struct FileStat {
 }
 
 /// What the verifier established before any confirmation.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Findings {
     pub gates: Vec<GateSummary>,
     pub screening: Option<Screening>,
@@ -151,7 +152,7 @@ pub struct Findings {
     pub verifier: Option<PeerId>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct GateSummary {
     pub name: String,
     /// It is one of the goal's own.

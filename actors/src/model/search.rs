@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Candidate, CommitId, ExecutorId, GoalId, LessonId, NoteId, Portfolio, RunId, Time, VariantId};
@@ -31,7 +32,7 @@ pub struct Search {
 }
 
 /// A candidate that passed every gate and lost. It is kept as a parent, because it differs from the others.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Elite {
     pub variant: VariantId,
     pub run: RunId,
@@ -58,7 +59,7 @@ pub struct Tried {
 }
 
 /// An executor's record on one goal, in which recent generations count most.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Yield {
     pub runs: f64,
     /// Confirmed.
@@ -89,7 +90,7 @@ impl Search {
 }
 
 /// Something that a person has approved for executors to know. Variants link to it, so withdrawing it reaches them all.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Lesson {
     pub id: LessonId,
     pub text: String,
@@ -105,7 +106,7 @@ pub struct Lesson {
 }
 
 /// A remark on a variant. It is advice for people: no decision reads it, and no executor is told.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Note {
     pub id: NoteId,
     pub variant: VariantId,
@@ -115,7 +116,7 @@ pub struct Note {
     pub at: Time,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum NoteKind {
     Observation,

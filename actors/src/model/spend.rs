@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Add;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Budget, Code, Errand, ExecutorId, Fault, Route, Time};
@@ -13,7 +14,7 @@ const DAY: u64 = 24 * 60;
 const MONTH: u64 = 30 * DAY;
 
 /// Where a figure comes from. A sum is as doubtful as its most doubtful part.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Basis {
     #[default]
@@ -23,7 +24,7 @@ pub enum Basis {
     Unknown,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Figure {
     pub amount: u64,
     pub basis: Basis,
@@ -50,7 +51,7 @@ impl Add for Figure {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Charge {
     /// Input plus output, with cached ones counted once.
     pub tokens: Figure,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::model::text::{counted, headline};
@@ -10,7 +11,7 @@ use crate::model::{Decision, GoalId, GoalStatus, Origin, PortfolioMode, Pursuit,
 use crate::router::{Choice, Wish, choose};
 
 /// A goal that is not finished, and where it stands.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct Entry {
     pub goal: GoalId,
     pub obstacle: Option<Obstacle>,
@@ -18,7 +19,7 @@ pub struct Entry {
     pub components: Components,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Obstacle {
     Status(GoalStatus),
@@ -36,7 +37,7 @@ pub enum Obstacle {
 }
 
 /// What each consideration adds to the score.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Components {
     pub priority: f64,
     pub pinned: f64,

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use ascender_actors::model::{Benchmark, Digest, Fault, Status};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Cost;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Comparison {
     #[serde(flatten)]
     pub benchmark: Benchmark,
@@ -24,7 +25,7 @@ pub struct Comparison {
     pub shortfall: Option<Fault>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Winner {
     A,
@@ -35,7 +36,7 @@ pub enum Winner {
     Unfinished,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct ArmTotals {
     pub score: Option<f64>,
     pub trials: usize,

@@ -9,12 +9,13 @@ use ascender_actors::model::{
     Vital,
 };
 use ascender_actors::outcomes::Assessment;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Evolution;
 use crate::settings::Refresh;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Sources {
     pub policy: GatheringMode,
     pub sources: Vec<SourceEntry>,
@@ -22,7 +23,7 @@ pub struct Sources {
     pub shortfall: Option<Fault>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct SourceEntry {
     #[serde(flatten)]
     pub source: Source,
@@ -37,7 +38,7 @@ pub struct SourceEntry {
     pub activity: Vec<Activity>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SourceStatus {
     Ok,
@@ -50,21 +51,21 @@ pub enum SourceStatus {
     AdapterRequired,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Metrics {
     pub metrics: Vec<GaugeEntry>,
     /// Those in the settings, which candidates are judged by.
     pub measured: Vec<Measured>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Measured {
     pub name: String,
     pub direction: Direction,
     pub measure: Measure,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct GaugeEntry {
     #[serde(flatten)]
     pub gauge: Gauge,
@@ -74,7 +75,7 @@ pub struct GaugeEntry {
 }
 
 /// It has either a value, or the reason for having none.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 pub struct Reading {
     pub value: Option<f64>,
     pub missing: Option<String>,
@@ -83,7 +84,7 @@ pub struct Reading {
     pub stale: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct VitalEntry {
     #[serde(flatten)]
     pub vital: Vital,
@@ -93,7 +94,7 @@ pub struct VitalEntry {
     pub before: Option<f64>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Evaluation {
     #[serde(flatten)]
     pub evaluator: Evaluator,
@@ -101,14 +102,14 @@ pub struct Evaluation {
     pub last_30d: Evolution,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Outcomes {
     pub outcomes: Vec<OutcomeEntry>,
     #[serde(skip)]
     pub shortfall: Option<Fault>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct OutcomeEntry {
     pub goal: GoalId,
     pub text: String,
@@ -121,7 +122,7 @@ pub struct OutcomeEntry {
     pub history: VecDeque<Turn>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReportStatus {
     pub refresh: Refresh,
     pub folder: PathBuf,
@@ -133,7 +134,7 @@ pub struct ReportStatus {
     pub exported: Option<(Time, i64)>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Exported {
     pub folder: PathBuf,
     pub events: i64,

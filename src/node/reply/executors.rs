@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use ascender_actors::model::{
     Advice, Basis, Budget, Charge, ExecutorId, Fault, RetryPolicy, Stage, Time, Typical, Usage,
 };
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::settings::Adapter;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Billing {
     pub id: ExecutorId,
     /// Whom a call would bill.
@@ -18,7 +19,7 @@ pub struct Billing {
     pub problem: Option<Fault>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Spending {
     #[serde(flatten)]
     pub spent: Spent,
@@ -27,11 +28,12 @@ pub struct Spending {
     pub set_by_command: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
 #[serde(into = "SpentFields")]
+#[schemars(with = "SpentFields")]
 pub struct Spent(pub Usage);
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct SpentFields {
     calls_24h: u64,
     calls_30d: u64,
@@ -60,11 +62,12 @@ impl From<Spent> for SpentFields {
 }
 
 /// Of one run, one question or one job.
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
 #[serde(into = "CostFields")]
+#[schemars(with = "CostFields")]
 pub struct Cost(pub Charge);
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct CostFields {
     tokens: Option<u64>,
     tokens_basis: Basis,
@@ -83,7 +86,7 @@ impl From<Cost> for CostFields {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct ExecutorEntry {
     #[serde(flatten)]
     pub billing: Billing,
@@ -102,7 +105,7 @@ pub struct ExecutorEntry {
     pub typical: Option<Typical>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ExecutorState {
     Ready,
@@ -114,7 +117,7 @@ pub enum ExecutorState {
     Paused,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Advised {
     pub stage: Stage,
     pub executor: Option<ExecutorId>,

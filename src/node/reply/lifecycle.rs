@@ -6,12 +6,13 @@ use ascender_actors::model::{
     Hypothesis, InputId, Terms,
 };
 use ascender_actors::outcomes::Assessment;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::Handover;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Acknowledged {
     pub id: Option<String>,
     /// It is safely in the inbox, and the owner has not taken it yet.
@@ -23,19 +24,19 @@ pub struct Acknowledged {
     pub status: Option<GoalStatus>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Stopped {
     pub handover: Option<Handover>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Planned {
     /// `None` where a running owner makes the assessments.
     pub cycle: Option<Cycle>,
     pub agenda: Vec<Forecast>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct GoalEntry {
     pub id: String,
     pub status: String,
@@ -46,7 +47,7 @@ pub struct GoalEntry {
     pub branch: Branch,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct GoalDetail {
     #[serde(flatten)]
     pub goal: Goal,
@@ -59,7 +60,7 @@ pub struct GoalDetail {
     pub outcome: Option<Assessment>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Forecast {
     #[serde(flatten)]
     pub entry: Entry,
@@ -72,27 +73,27 @@ pub struct Forecast {
     pub at_risk: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Contexts {
     pub contexts: Vec<Context>,
     pub derived: Vec<Hypothesis>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct InboxEntry {
     pub id: InputId,
     pub status: &'static str,
     pub detail: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct CommandEntry {
     pub name: String,
     pub kind: CommandKind,
     pub about: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CommandKind {
     /// It works by itself, whether or not an owner runs.
@@ -105,7 +106,7 @@ pub enum CommandKind {
     Owner,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Applied {
     /// As they now stand.
     pub changes: Vec<Change>,
@@ -115,7 +116,7 @@ pub struct Applied {
     pub shortfall: Option<Fault>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Explanation {
     #[serde(flatten)]
     pub change: Change,
@@ -128,7 +129,7 @@ pub struct Explanation {
     pub diff: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Setting {
     pub key: String,
     pub value: Value,
@@ -139,13 +140,13 @@ pub struct Setting {
     pub layers: Vec<Layer>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Layer {
     pub source: String,
     pub value: Value,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct PolicyEntry {
     pub name: String,
     pub value: Value,

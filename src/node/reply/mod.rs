@@ -15,6 +15,7 @@ use ascender_actors::model::{
     Branch, Change, ChangeId, Code, CohortId, CommitId, Condition, Confirmation, ExecutorId, Fault, GateSummary, Goal,
     GoalId, Observation, PeerId, RunId, Signed, Status, Time, VariantId,
 };
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::sandbox::Tier;
@@ -26,7 +27,7 @@ pub use peers::*;
 pub use portfolio::*;
 pub use vitals::*;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Reply {
     Accepted(Accepted),
@@ -145,7 +146,7 @@ impl Reply {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Accepted {
     pub file: PathBuf,
     /// `init` wrote the file.
@@ -159,7 +160,7 @@ pub struct Accepted {
     pub executors: Vec<Billing>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SettingsState {
     /// There is no file, and none was ever accepted.
@@ -169,7 +170,7 @@ pub enum SettingsState {
     NotAccepted,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Check {
     pub state: Condition,
     /// Why an owner rests.
@@ -188,7 +189,7 @@ pub struct Check {
 }
 
 /// The accepted changes that the user's branch does not hold yet, and how to take them.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Handover {
     pub changes: usize,
     pub tip: CommitId,
@@ -200,7 +201,7 @@ pub struct Handover {
     pub take: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct JobReport {
     pub goal: Goal,
     pub generations: u32,
@@ -218,7 +219,7 @@ pub struct JobReport {
     pub shortfall: Option<Fault>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Demo {
     pub folder: PathBuf,
     #[serde(flatten)]
@@ -227,14 +228,14 @@ pub struct Demo {
 }
 
 /// Means over fresh seeds of a workload that the search never saw.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct HeldOut {
     pub seeds: usize,
     pub before: f64,
     pub after: f64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct RunEntry {
     pub id: RunId,
     pub status: Status,
@@ -251,7 +252,7 @@ pub struct RunEntry {
     pub cost: Option<Cost>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct RunDetail {
     #[serde(flatten)]
     pub entry: RunEntry,
@@ -271,7 +272,7 @@ pub struct RunDetail {
     pub failing_output: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct GateOutcome {
     #[serde(flatten)]
     pub summary: GateSummary,
@@ -281,7 +282,7 @@ pub struct GateOutcome {
     pub output: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Sandboxed {
     /// As a shell would give it.
     pub exit_status: u8,
@@ -291,20 +292,20 @@ pub struct Sandboxed {
     pub stderr: String,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct Verified {
     pub events: i64,
     pub artifacts: usize,
     pub commits: usize,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Recovered {
     /// `None` if nothing was wrong.
     pub recovery: Option<Recovery>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Recovery {
     pub damage: String,
     /// Those that were kept, and the time of the last.
@@ -319,12 +320,12 @@ pub struct Recovery {
     pub branch: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Diagnosis {
     pub findings: Vec<Finding>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Finding {
     pub subject: String,
     pub level: Level,
@@ -332,7 +333,7 @@ pub struct Finding {
     pub cure: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
     Ok,

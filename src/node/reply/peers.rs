@@ -4,9 +4,10 @@ use std::net::SocketAddr;
 
 use ascender_actors::model::{InviteId, PeerId, Role, RunId, Time};
 use ascender_net::PublicKey;
+use schemars::JsonSchema;
 use serde::Serialize;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Invited {
     pub ticket: String,
     pub id: Option<String>,
@@ -16,7 +17,7 @@ pub struct Invited {
     pub addresses: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Joined {
     pub name: String,
     pub id: PeerId,
@@ -24,7 +25,7 @@ pub struct Joined {
     pub address: SocketAddr,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Peers {
     pub peers: Vec<PeerEntry>,
     pub tickets: Vec<TicketEntry>,
@@ -32,7 +33,7 @@ pub struct Peers {
     pub listening: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct PeerEntry {
     pub id: PeerId,
     pub role: Role,
@@ -48,7 +49,7 @@ pub struct PeerEntry {
     pub runs: Vec<RunId>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Presence {
     /// A viewer or an operator, which connects for each command.
@@ -59,7 +60,7 @@ pub enum Presence {
     Revoked,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct TicketEntry {
     pub id: InviteId,
     pub role: Role,
@@ -68,8 +69,9 @@ pub struct TicketEntry {
     pub expires: Time,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Found {
+    #[schemars(with = "String")]
     pub key: PublicKey,
     pub addresses: Vec<SocketAddr>,
 }

@@ -6,11 +6,12 @@ use ascender_actors::model::{
     Allowance, Archive, CohortId, CommitId, Confirmation, ExecutorId, GoalId, Lesson, Measure, Note, Outcome,
     Portfolio, PortfolioMode, ProposalId, Ranking, Record, Round, RunId, Tally, Variant, VariantId, Yield,
 };
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Cost, JobReport, RunEntry, Spending, Verified};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct PortfolioStatus {
     pub mode: PortfolioMode,
     /// The last to be worked on comes first.
@@ -21,7 +22,7 @@ pub struct PortfolioStatus {
     pub pending: usize,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Feedback {
     pub mode: PortfolioMode,
     #[serde(flatten)]
@@ -32,7 +33,7 @@ pub struct Feedback {
     pub pending: usize,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct SearchView {
     pub goal: GoalId,
     pub text: String,
@@ -65,7 +66,7 @@ pub struct SearchView {
 }
 
 /// The last phase that a generation has completed.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Milestone {
     Idle,
@@ -75,7 +76,7 @@ pub enum Milestone {
     Evaluated,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct EliteView {
     pub variant: VariantId,
     pub run: RunId,
@@ -85,7 +86,7 @@ pub struct EliteView {
     pub children: u32,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct GenerationView {
     pub id: CohortId,
     pub goal: GoalId,
@@ -100,7 +101,7 @@ pub struct GenerationView {
     pub variants: Vec<VariantView>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct VariantView {
     #[serde(flatten)]
     pub variant: Variant,
@@ -116,21 +117,21 @@ pub struct VariantView {
     pub notes: Vec<Note>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Look {
     pub value: f64,
     pub gain: f64,
     pub looks: usize,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct CohortStep {
     #[serde(flatten)]
     pub job: JobReport,
     pub cohort: Option<GenerationView>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Controlled {
     /// While it is `queued`, the input's own.
     pub id: Option<String>,
@@ -139,7 +140,7 @@ pub struct Controlled {
     pub verb: &'static str,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct AgoraCounts {
     pub open: usize,
     pub referred: usize,
@@ -148,7 +149,7 @@ pub struct AgoraCounts {
     pub archives: Vec<Archive>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct AgoraView {
     #[serde(flatten)]
     pub counts: AgoraCounts,
@@ -156,7 +157,7 @@ pub struct AgoraView {
     pub proposals: Vec<ProposalView>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct ProposalView {
     pub id: ProposalId,
     pub cohort: CohortId,
@@ -175,7 +176,7 @@ pub struct ProposalView {
     pub records: Vec<Record>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Sealed {
     #[serde(flatten)]
     pub ledger: Verified,

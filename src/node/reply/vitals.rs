@@ -6,11 +6,12 @@ use ascender_actors::model::{
     Approach, Branch, Budget, ChangeId, CohortId, Component, Condition, Direction, GoalId, Measure, Need, Round, RunId,
     Status, Time, VariantId,
 };
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Cost, GaugeEntry, Handover, OutcomeEntry, SourceEntry, VitalEntry};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Vitals {
     pub product: String,
     pub base: Option<Branch>,
@@ -35,7 +36,7 @@ pub struct Vitals {
     pub outcomes: Vec<OutcomeEntry>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Progress {
     pub goal: GoalId,
     pub text: String,
@@ -50,7 +51,7 @@ pub struct Progress {
     pub stale: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Period {
     pub runs: BTreeMap<Status, u64>,
     pub accepted: u64,
@@ -73,14 +74,14 @@ pub struct Period {
     pub association: Association,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct PerChange {
     pub calls: Option<f64>,
     pub tokens: Option<f64>,
     pub usd: Option<f64>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Evolution {
     pub version: u32,
     pub score: Option<f64>,
@@ -89,7 +90,7 @@ pub struct Evolution {
 }
 
 /// Moves of outside metrics in the same period. Nothing shows that the work caused them.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(tag = "label", rename = "unattributed")]
 pub struct Association {
     pub improvements: u64,
@@ -97,14 +98,14 @@ pub struct Association {
 }
 
 /// Something that costs, and has given nothing back so far. It is a reason to look, and no more.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Sink {
     pub name: &'static str,
     pub count: u64,
     pub meaning: &'static str,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Scorecard {
     pub parts: [Part; 4],
     pub total: Option<f64>,
@@ -112,14 +113,14 @@ pub struct Scorecard {
     pub withheld: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Part {
     pub name: &'static str,
     pub score: Option<f64>,
     pub basis: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct History {
     pub goal: GoalId,
     pub measure: Measure,
@@ -130,7 +131,7 @@ pub struct History {
     pub lineage: Vec<Brood>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Point {
     pub run: RunId,
     pub at: Time,
@@ -146,7 +147,7 @@ pub struct Point {
     pub undone: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Brood {
     pub cohort: CohortId,
     pub number: u32,
@@ -156,7 +157,7 @@ pub struct Brood {
     pub variants: Vec<Offspring>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Offspring {
     pub variant: VariantId,
     pub parent: Option<VariantId>,
