@@ -15,11 +15,13 @@ mod gateway;
 mod git;
 mod heap;
 mod ledger;
+mod mcp;
 mod node;
 mod peers;
 mod report;
 mod runner;
 mod sandbox;
+mod schema;
 mod settings;
 
 fn main() -> std::process::ExitCode {

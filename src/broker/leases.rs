@@ -13,13 +13,13 @@ use ascender_actors::model::{
 use ascender_actors::ports::Artifacts;
 use ascender_net::Identity;
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::{Shop, blocking};
 use crate::bases::Edits;
+use crate::node::reply::BrokerNews;
 use crate::peers::OverNet;
 use crate::peers::wire::{self, Ask, Assignment, LARGEST_BLOB, LONGEST_LOG, Receipt, Submission, receive_json};
 
@@ -74,7 +74,7 @@ impl Leases {
             (self.shop.site.room(), self.shop.site.journal().read(|state| state.spend.under_way().len()));
         let why = room.clone().err().filter(|_| running == 0);
         if let Some(why) = why.clone().filter(|why| self.full.lock().as_ref() != Some(why)) {
-            self.shop.say(json!({ "event": "full", "why": why }), &format!("Taking no work: {why}"));
+            self.shop.say(BrokerNews::Full { why: &why }, &format!("Taking no work: {why}"));
         }
         *self.full.lock() = why;
         room.unwrap_or(0).saturating_add(running as u64).min(self.jobs.into()) as u32
@@ -147,7 +147,7 @@ impl Leases {
         }
         let Assignment { workload, prompt, placement } = receive_json(&mut stream, LARGEST_BLOB).await?;
         let (tree, fetched) = self.shop.mirror.tree(&link, &workload).await?;
-        let record = json!({ "event": "leased", "run": placement.run, "token": token, "fetched_bytes": fetched });
+        let record = BrokerNews::Leased { run: placement.run, token, fetched_bytes: fetched };
         self.shop.say(
             record,
             &format!(
@@ -209,10 +209,7 @@ impl Leases {
             (Receipt::Recorded, _) => "recorded".into(),
             _ => "stale".into(),
         };
-        self.shop.say(
-            json!({ "event": "submitted", "token": token, "outcome": outcome }),
-            &format!("  lease {token}: {outcome}"),
-        );
+        self.shop.say(BrokerNews::Submitted { token, outcome: &outcome }, &format!("  lease {token}: {outcome}"));
         Ok(())
     }
 }

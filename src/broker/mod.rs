@@ -19,6 +19,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use crate::files::{acquired, lock_file, make_private_folder, user_folder};
+use crate::node::reply::{BrokerNews, Line};
 use crate::node::request::Broker;
 use crate::node::{Console, Site, runtime};
 use crate::peers::wire::{Ask, Order, Report};
@@ -160,10 +161,8 @@ impl Worker {
             match ended {
                 Err(fault) if fault.code == Code::Network && !self.is_idle() => {
                     if std::mem::replace(&mut last_said, fault.message.clone()) != fault.message {
-                        self.shop.say(
-                            json!({ "event": "unreachable", "why": fault.message }),
-                            &format!("{fault}; trying again"),
-                        );
+                        self.shop
+                            .say(BrokerNews::Unreachable { why: &fault.message }, &format!("{fault}; trying again"));
                     }
                 }
                 ended => return ended,
@@ -186,7 +185,7 @@ impl Worker {
         let mut stream = link.open().await.over_net()?;
         stream.send(&Ask::Attend).await.over_net()?;
         self.shop.say(
-            json!({ "event": "joined", "peer": peer, "role": role }),
+            BrokerNews::Joined { peer, role },
             &format!("Working as the {role} {peer} of {}", link.remote_address()),
         );
         self.shop.link.send_replace(Some(link.clone()));
@@ -223,7 +222,7 @@ impl Worker {
             }
         }
         self.shop.say(
-            json!({ "event": "drained" }),
+            BrokerNews::Drained,
             &format!(
                 "The owner has drained this machine; `ascender peer drain {peer} --undo` there lets it work again."
             ),
@@ -233,8 +232,8 @@ impl Worker {
 }
 
 impl Shop {
-    fn say(&self, record: serde_json::Value, text: &str) {
-        self.console.record(&record, text);
+    fn say(&self, news: BrokerNews, text: &str) {
+        self.console.record(&json!(Line::Broker(news)), text);
     }
 
     async fn link(&self) -> Result<Link> {

@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use ascender_actors::model::Role;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::Sender;
 
@@ -23,7 +24,11 @@ pub enum Channel {
         sink: Sender<Output>,
     },
     /// For a caller in this process, which wants the reply alone.
-    Kept(Arc<Mutex<String>>),
+    Kept {
+        role: Option<Role>,
+        stdin: Vec<u8>,
+        reply: Arc<Mutex<String>>,
+    },
 }
 
 impl Channel {
@@ -33,8 +38,8 @@ impl Channel {
                 io::stdout().write_all(text.as_bytes()).inspect_err(|_| is_broken.store(true, Ordering::Relaxed))
             }
             Self::Afar { sink, .. } => send(sink, text, Output::Stdout),
-            Self::Kept(kept) => {
-                kept.lock().push_str(text);
+            Self::Kept { reply, .. } => {
+                reply.lock().push_str(text);
                 Ok(())
             }
         }
@@ -44,7 +49,7 @@ impl Channel {
         _ = match self {
             Self::Here { .. } => io::stderr().write_all(text.as_bytes()),
             Self::Afar { sink, .. } => send(sink, text, Output::Stderr),
-            Self::Kept(_) => Ok(()),
+            Self::Kept { .. } => Ok(()),
         }
     }
 
@@ -58,10 +63,17 @@ impl Channel {
         let mut bytes = Vec::new();
         match self {
             Self::Here { .. } => io::stdin().take(most).read_to_end(&mut bytes),
-            Self::Afar { stdin, .. } => stdin.take(most).read_to_end(&mut bytes),
-            Self::Kept(_) => Ok(0),
+            Self::Afar { stdin, .. } | Self::Kept { stdin, .. } => stdin.take(most).read_to_end(&mut bytes),
         }
         .map(|_| bytes)
+    }
+
+    pub fn role(&self) -> Option<Role> {
+        match self {
+            Self::Here { .. } => None,
+            Self::Afar { caller, .. } => Some(caller.role),
+            Self::Kept { role, .. } => *role,
+        }
     }
 
     pub fn is_here(&self) -> bool {
@@ -76,7 +88,7 @@ impl Channel {
         match self {
             Self::Here { is_broken } => is_broken.load(Ordering::Relaxed),
             Self::Afar { sink, .. } => sink.is_closed(),
-            Self::Kept(_) => false,
+            Self::Kept { .. } => false,
         }
     }
 }

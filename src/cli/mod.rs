@@ -20,15 +20,12 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tracing::level_filters::LevelFilter;
 
-use crate::client::Client;
-use crate::node::reply::Reply;
+use crate::client::{Call, Client};
+use crate::node::reply::{Envelope, Reply};
 use crate::node::request::{ReportRequest, Request, label};
 use crate::peers::Commands;
 use channel::Channel;
 use terminal::Terminal;
-
-/// The version of the JSON replies. Adding a field does not change it.
-const SCHEMA: u32 = 1;
 
 /// Keeps improving a git repository with AI coding agents, and keeps only what it can prove.
 #[derive(Parser)]
@@ -54,19 +51,9 @@ struct Cli {
     request: Request,
 }
 
-#[derive(Serialize)]
-struct Envelope<'a, T> {
-    ok: bool,
-    schema: u32,
-    #[serde(flatten)]
-    reply: Option<&'a T>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<&'a Fault>,
-}
-
 /// One line of a command that writes JSON Lines.
 fn json_line(record: &impl Serialize) -> String {
-    ascender_actors::model::to_json(&Envelope { ok: true, schema: SCHEMA, reply: Some(record), error: None }) + "\n"
+    ascender_actors::model::to_json(&Envelope::new(Some(record), None)) + "\n"
 }
 
 pub fn main() -> ExitCode {
@@ -84,19 +71,21 @@ fn commands(root: PathBuf) -> Commands {
 }
 
 fn client(directory: PathBuf, remote: Option<String>) -> Client {
-    Client::new(remote.is_some(), move |args| {
-        let (kept, remote) = (Arc::<Mutex<String>>::default(), remote.as_deref());
-        let args: Vec<_> = ["--json".into()].into_iter().chain(args).collect();
-        let channel = Channel::Kept(kept.clone());
-        match remote {
-            Some(name) => relayed(remote::run(name, None, args, &channel), true, &channel),
-            None => run(
-                ["ascender".into()].into_iter().chain(args).map(OsString::from).collect(),
-                Some(&directory),
-                channel,
-            ),
+    Client::new(remote.is_some(), move |Call { args, stdin, role }| {
+        let (reply, args) = (Arc::<Mutex<String>>::default(), [vec!["--json".into()], args].concat());
+        let line: Vec<_> =
+            ["ascender"].into_iter().chain(args.iter().map(String::as_str)).map(OsString::from).collect();
+        let channel = Channel::Kept { role, stdin, reply: reply.clone() };
+        match &remote {
+            Some(name) => {
+                // The owner knows only this machine's role, so a narrower one is held to here.
+                let check = |role| Cli::try_parse_from(line).map_err(misuse)?.request.authorise(role);
+                let outcome = role.map_or(Ok(()), check).and_then(|()| remote::run(name, None, args, &channel));
+                relayed(outcome, true, &channel)
+            }
+            None => run(line, Some(&directory), channel),
         };
-        std::mem::take(&mut kept.lock())
+        std::mem::take(&mut reply.lock())
     })
 }
 
@@ -113,18 +102,18 @@ fn run(args: Vec<OsString>, root: Option<&Path>, channel: Channel) -> u8 {
     let cli = match Cli::try_parse_from(&args) {
         Ok(cli) => cli,
         Err(error) if root.is_some() || (error.use_stderr() && wants_json(&args)) => {
-            let said = error.to_string();
-            let message = said.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-            return finish(
-                Err(Fault::new(Code::Usage, message, "`ascender help COMMAND` shows the usage")),
-                wants_json(&args),
-                &channel,
-            );
+            return finish(Err(misuse(error)), wants_json(&args), &channel);
         }
         Err(error) => error.exit(),
     };
     let remote = cli.remote.filter(|_| root.is_none());
-    let stays_here = matches!(cli.request, Request::Dashboard { .. } | Request::Report(ReportRequest::Export { .. }));
+    let stays_here = matches!(
+        cli.request,
+        Request::Dashboard { .. }
+            | Request::Mcp { .. }
+            | Request::Schema(_)
+            | Request::Report(ReportRequest::Export { .. })
+    );
     if let Some(name) = remote.as_ref().filter(|_| !stays_here) {
         let args = args.iter().skip(1).map(|arg| arg.to_string_lossy().into()).collect();
         return relayed(remote::run(name, Some(&cli.request), args, &channel), cli.json, &channel);
@@ -133,6 +122,12 @@ fn run(args: Vec<OsString>, root: Option<&Path>, channel: Channel) -> u8 {
     let outcome = crate::node::handle(cli.request, root.unwrap_or(&cli.directory), terminal.clone());
     terminal.finish();
     finish(outcome, cli.json, &terminal.channel)
+}
+
+fn misuse(error: clap::Error) -> Fault {
+    let said = error.to_string();
+    let message = said.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    Fault::new(Code::Usage, message, "`ascender help COMMAND` shows the usage")
 }
 
 fn wants_json(args: &[OsString]) -> bool {
@@ -144,7 +139,7 @@ fn finish(outcome: Result<Reply>, json: bool, channel: &Channel) -> u8 {
         Ok(reply) => (reply.shortfall(), Some(reply)),
         Err(fault) => (Some(fault), None),
     };
-    let envelope = Envelope { ok: fault.is_none(), schema: SCHEMA, reply: reply.as_ref(), error: fault.as_ref() };
+    let envelope = Envelope::new(reply.as_ref(), fault.as_ref());
     let written = match &reply {
         Some(Reply::Streamed) => Ok(()),
         _ if json => {

@@ -10,7 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use ascender_actors::model::text::printable;
-use ascender_actors::model::{Cycle, Doing, Errand, Event, Result, State};
+use ascender_actors::model::{Cycle, Doing, Errand, Event, Result, Role, State};
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 
@@ -203,6 +203,10 @@ impl Console for Terminal {
 
     fn caller(&self) -> Option<&Caller> {
         if let Channel::Afar { caller, .. } = &self.channel { Some(caller) } else { None }
+    }
+
+    fn role(&self) -> Option<Role> {
+        self.channel.role()
     }
 
     fn commands(&self, root: PathBuf) -> Commands {

@@ -22,6 +22,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use crate::client::Client;
+use crate::node::reply::Line;
 use crate::node::{Console, interruption, runtime};
 
 const TOKEN: &str = "ASCENDER_DASHBOARD_TOKEN";
@@ -78,7 +79,7 @@ pub fn serve(port: u16, client: Client, console: &dyn Console) -> Result<()> {
         Fault::new(Code::Usage, format!("the port {port} cannot be used: {error}"), "choose another with --port")
     })?;
     let url = format!("http://{address}/?token={token}");
-    console.event(0, &json!({ "url": url, "token": token }), &url);
+    console.event(0, &json!(Line::Address { url: &url, token: &token }), &url);
     console.notice("open that address, and keep it to yourself; Ctrl-C stops the dashboard, and nothing else");
 
     let server = Arc::new(Server { client, token: Digest::of(token), busy: Semaphore::new(COMMANDS_AT_ONCE) });

@@ -1,9 +1,10 @@
 //! `executor` and `budget`. What they set is recorded in the ledger, so it reaches a running owner through the inbox.
 
+use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ascender_actors::model::{Code, Fault, Input, Recorded, Result, Stage, State};
+use ascender_actors::model::{Code, Doing, Fault, Input, Recorded, Result, Stage, State};
 use ascender_actors::ports::Clock;
 use futures_util::future::join_all;
 use serde_json::{Map, Value, json};
@@ -15,6 +16,7 @@ use super::reply::{Advised, Billing, ExecutorEntry, ExecutorState, Spending, Spe
 use super::request::{Ask, Attach, Caps, RetryPolicy};
 use super::session::{SystemClock, runtime};
 use crate::executors::{Account, probe};
+use crate::files::{lock_file, make_private_folder};
 use crate::settings::Executor;
 
 impl Node {
@@ -27,8 +29,8 @@ impl Node {
     }
 
     pub(super) fn set_budget(&self, caps: Caps) -> Result<Spending> {
-        let _turn = self.console.caller().map(|caller| caller.intake.narrowing.lock());
-        if self.console.caller().is_some() {
+        let turn = self.console.role().map(|_| self.turn_to_narrow()).transpose()?;
+        if turn.is_some() {
             let now = json!(self.budget()?.caps);
             if let Some((key, _)) =
                 given(json!(caps)).into_iter().find(|(key, value)| value.as_f64() > now[key].as_f64())
@@ -41,6 +43,13 @@ impl Node {
         let set = given(json!(caps)).into_iter().map(|(key, value)| recorded(["budget", &key], value));
         self.record(reset.into_iter().chain(set).collect())?;
         self.budget()
+    }
+
+    /// Two that lower a cap at once must not leave it at the higher of their figures, whichever process each is in.
+    fn turn_to_narrow(&self) -> Result<File> {
+        make_private_folder(&self.folder)?;
+        let lock = lock_file(&self.folder.join("narrowing.lock"))?;
+        lock.lock().doing("take a lock").map(|()| lock)
     }
 
     pub(super) fn attach(&self, request: Attach) -> Result<Vec<ExecutorEntry>> {

@@ -66,7 +66,9 @@ impl Node {
     }
 
     pub(super) fn add_context(&self, AddContext { text, source, goal }: AddContext) -> Result<Acknowledged> {
-        let source = self.console.caller().map_or(source.clone(), |caller| format!("{}: {source}", caller.peer));
+        // Only the owner's words go in as the owner's.
+        let who = self.console.caller().map(|it| it.peer.to_string()).or(self.console.role().map(|it| it.to_string()));
+        let source = who.map_or(source.clone(), |who| format!("{who}: {source}"));
         let text = self.text(text)?;
         self.acknowledge(&Input::AddContext { text, source: headline(&source, 200), goal }, None)
     }

@@ -3,7 +3,7 @@
 mod autonomous;
 mod bench;
 mod changes;
-mod commands;
+pub mod commands;
 mod configuration;
 mod demo;
 mod doctor;
@@ -33,7 +33,7 @@ mod vitals;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use ascender_actors::model::{Branch, Cycle, Errand, Event, Result, State};
+use ascender_actors::model::{Branch, Cycle, Errand, Event, Result, Role, State};
 
 use serde_json::Value;
 
@@ -41,7 +41,7 @@ use crate::client::Client;
 use crate::git::Repository;
 use crate::ledger::Ledger;
 use crate::peers::{Caller, Commands, Desk};
-use crate::{dashboard, report};
+use crate::{dashboard, mcp, report, schema};
 pub use inbox::new_input_id;
 pub use interruption::interruption;
 pub use machinery::Machinery;
@@ -93,6 +93,9 @@ pub trait Console: Send + Sync {
     /// `None` on the owner's own machine.
     fn caller(&self) -> Option<&Caller>;
 
+    /// What limits their rights: a peer's role, or that of the dashboard or an MCP client. `None` for the owner.
+    fn role(&self) -> Option<Role>;
+
     /// How to carry out other machines' command lines, for the product at `root`.
     fn commands(&self, root: PathBuf) -> Commands;
     /// How to ask more of the same product: the one in `directory`, unless the request was for a remote.
@@ -110,7 +113,7 @@ struct Node {
 
 pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> Result<Reply> {
     let node = || Node::at(directory, console.clone());
-    console.caller().map_or(Ok(()), |caller| request.authorise(caller.role))?;
+    console.role().map_or(Ok(()), |role| request.authorise(role))?;
     match request {
         Request::Peer(request) => peers::handle(request, directory, node),
         Request::Broker(request) => crate::broker::run(request, directory, console).map(|()| Reply::Streamed),
@@ -140,6 +143,8 @@ pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> 
         Request::Context(ContextRequest::List(page)) => node()?.contexts(page).map(Reply::Contexts),
         Request::Inbox(InboxRequest::List) => Ok(Reply::Inbox { inputs: node()?.inbox()? }),
         Request::Commands => Ok(Reply::Commands { commands: commands::list() }),
+        Request::Mcp { role } => mcp::serve(role.into(), console.client(directory)).map(|()| Reply::Streamed),
+        Request::Schema(request) => schema::handle(request, directory, &*console),
         Request::Deliver(request) => node()?.deliver(request).map(|it| Reply::Job(it.into())),
         Request::Optimize(request) => node()?.optimize(request).map(|it| Reply::Job(it.into())),
         Request::Portfolio(request) => node()?.portfolio(*request, directory),
@@ -155,7 +160,8 @@ pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> 
         Request::Vitals { prometheus: false } => node()?.vitals().map(|it| Reply::Vitals(it.into())),
         Request::Vitals { prometheus: true } => Ok(Reply::Prometheus { text: report::prometheus(&node()?.vitals()?)? }),
         Request::Dashboard { port } => {
-            dashboard::serve(port, console.client(directory), &*console).map(|()| Reply::Streamed)
+            dashboard::serve(port, console.client(directory).acting_as(Role::Operator), &*console)
+                .map(|()| Reply::Streamed)
         }
         Request::Report(ReportRequest::Status) => node()?.report_status().map(Reply::ReportStatus),
         Request::Report(ReportRequest::Export { output, xlsx }) => {

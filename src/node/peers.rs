@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 
 use super::Node;
 use super::job::usage;
-use super::reply::{Controlled, Found, Invited, Joined, PeerEntry, Peers, Presence, Reply, TicketEntry};
+use super::reply::{
+    Controlled, Found, Invited, Joined, Line, PeerEntry, Peers, Presence, Reply, TicketEntry, WITHHELD,
+};
 use super::request::{Events, Invitation, Page, PeerRequest, Revocable};
 use super::session::{LOOK_AGAIN, Receipt, SystemClock, runtime};
 use crate::files::user_folder;
@@ -164,7 +166,7 @@ impl Node {
                 let mut event = json!(entry.event);
                 withhold_seeds(&mut event);
                 let text = format!("{seq:>6} {} {}", entry.at, summary(event.clone()));
-                self.console.event(seq, &json!({ "seq": seq, "at": entry.at, "event": event }), &text);
+                self.console.event(seq, &json!(Line::Event { seq, at: entry.at, event }), &text);
                 last = seq;
             }
         }
@@ -172,10 +174,9 @@ impl Node {
     }
 }
 
-/// Whoever knew a goal's salt could foresee its confirmations.
 fn withhold_seeds(value: &mut Value) {
     if let Value::Object(fields) = value {
-        fields.retain(|name, _| name != "salt" && name != "nonce");
+        fields.retain(|name, _| !WITHHELD.contains(&name.as_str()));
         fields.values_mut().for_each(withhold_seeds);
     }
 }

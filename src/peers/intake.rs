@@ -14,8 +14,6 @@ type Receipt = Result<Option<String>>;
 pub struct Intake {
     journal: Journal,
     waiting: Arc<Mutex<HashMap<InputId, mpsc::Sender<Receipt>>>>,
-    /// Held by a command that may do something only if it narrows what was there before.
-    pub narrowing: Arc<Mutex<()>>,
 }
 
 /// The peer whose command this is.
@@ -28,7 +26,7 @@ pub struct Caller {
 
 impl Intake {
     pub fn new(journal: Journal) -> Self {
-        let intake = Self { journal, waiting: Arc::default(), narrowing: Arc::default() };
+        let intake = Self { journal, waiting: Arc::default() };
         let waiting = intake.waiting.clone();
         intake.journal.listen(move |event, _| {
             if let Event::InputHandled { id, receipt } = event {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use ascender_actors::model::{Code, Digest, Doing, Fault, Result, Time};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::files::{if_present, sync_folder};
@@ -17,7 +18,7 @@ const MANIFEST: &str = "manifest.json";
 /// A draft's name is this, and so many random letters and digits that nobody would choose it for a folder of theirs.
 const DRAFT: (&str, usize) = (".ascender-report-", 24);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename = "ascender_report")]
 pub struct Manifest {
     pub at: Time,

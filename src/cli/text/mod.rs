@@ -76,9 +76,19 @@ pub fn render(reply: &Reply) -> String {
         ),
         Reply::Commands { commands } => table(
             page,
-            ["command", "kind", "about"],
-            commands.iter().map(|it| [it.name.clone(), word(it.kind), headline(&it.about, 80)]),
+            ["command", "kind", "can", "about"],
+            commands.iter().map(|it| {
+                let effects = [(it.writes, "write"), (it.spends, "spend"), (it.network, "network")];
+                let can: Vec<_> = effects.into_iter().filter_map(|(can, what)| can.then_some(what)).collect();
+                [it.name.clone(), word(it.kind), can.join(", "), headline(&it.about, 80)]
+            }),
         ),
+        Reply::Schemas { schemas } => {
+            table(page, ["schema", "of"], schemas.iter().map(|it| [it.name.clone(), it.about.clone()]))
+        }
+        Reply::Schema(found) => say!(page, "{:#}", found.definition),
+        Reply::Validated(found) if found.problems.is_empty() => say!(page, "It is a valid `{}`.", found.name),
+        Reply::Validated(found) => found.problems.iter().for_each(|problem| say!(page, "{problem}")),
         Reply::Planned(planned) => lifecycle::plan(page, planned),
         Reply::Stopped(stopped) => stopped.handover.iter().for_each(|it| handover(page, it, None)),
         Reply::Applied(applied) => lifecycle::applied(page, applied),

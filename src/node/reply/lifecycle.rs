@@ -3,7 +3,7 @@
 use ascender_actors::agenda::Entry;
 use ascender_actors::model::{
     Branch, Change, Context, Cycle, ExecutorId, Failure, Fault, GateSummary, Goal, GoalId, GoalSpec, GoalStatus,
-    Hypothesis, InputId, Terms,
+    Hypothesis, InputId, Role, Terms,
 };
 use ascender_actors::outcomes::Assessment;
 use schemars::JsonSchema;
@@ -91,6 +91,20 @@ pub struct CommandEntry {
     pub name: String,
     pub kind: CommandKind,
     pub about: String,
+    /// It can change the ledger, the checkout or another file.
+    pub writes: bool,
+    /// It can call a model.
+    pub spends: bool,
+    /// It can use the network, even without `--remote`.
+    pub network: bool,
+    /// The titles, in its schema, of the shapes that it answers with.
+    pub replies: Vec<&'static str>,
+    /// For `schema show`.
+    pub output_schema: String,
+    /// Whether `mcp` offers it, under which name, and to whom.
+    pub mcp: bool,
+    pub tool: Option<String>,
+    pub tool_roles: Vec<Role>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]

@@ -1,11 +1,14 @@
 //! Everything that can be answered. Text and JSON are two renderings of these.
 
 mod bench;
+mod envelope;
 mod evidence;
 mod executors;
 mod lifecycle;
+mod lines;
 mod peers;
 mod portfolio;
+mod schemas;
 mod vitals;
 
 use std::collections::BTreeMap;
@@ -20,11 +23,14 @@ use serde::Serialize;
 
 use crate::sandbox::Tier;
 pub use bench::*;
+pub use envelope::*;
 pub use evidence::*;
 pub use executors::*;
 pub use lifecycle::*;
+pub use lines::*;
 pub use peers::*;
 pub use portfolio::*;
+pub use schemas::*;
 pub use vitals::*;
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -60,6 +66,11 @@ pub enum Reply {
     Commands {
         commands: Vec<CommandEntry>,
     },
+    Schemas {
+        schemas: Vec<SchemaEntry>,
+    },
+    Schema(Definition),
+    Validated(Validated),
     Planned(Box<Planned>),
     Stopped(Stopped),
     Applied(Applied),
@@ -133,6 +144,7 @@ impl Reply {
             Self::Comparison(comparison) => comparison.shortfall.clone(),
             Self::Applied(applied) => applied.shortfall.clone(),
             Self::Sources(Sources { shortfall, .. }) | Self::Outcomes(Outcomes { shortfall, .. }) => shortfall.clone(),
+            Self::Validated(validated) => validated.shortfall(),
             Self::Demo(demo) => demo.job.shortfall.clone(),
             Self::Gates { gates } if gates.iter().any(|gate| !gate.summary.passed) => {
                 Some(failed("a gate did not pass", "`ascender sandbox -- COMMAND` shows what a gate sees"))

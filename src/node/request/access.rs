@@ -1,4 +1,4 @@
-//! Who may ask what from another machine. Each match is exhaustive, so a new request has to take a side.
+//! Who may ask what, other than the owner. Each match is exhaustive, so a new request has to take a side.
 
 use ascender_actors::model::{Code, Fault, PortfolioMode, Result, Role};
 
@@ -16,10 +16,10 @@ impl Request {
     pub fn authorise(&self, role: Role) -> Result<()> {
         let (needs, hint) = match (self.access(), role) {
             (Access::Read, Role::Viewer | Role::Operator) | (Access::Steer, Role::Operator) => return Ok(()),
-            (Access::Owner, _) => ("can be run only on the owner's machine", "run it there"),
+            (Access::Owner, _) => ("can be run only on the owner's machine", "run it there, on the command line"),
             _ => ("needs the role operator", "ask the owner for a ticket with that role"),
         };
-        Err(Fault::new(Code::PeerRefused, format!("this machine has the role {role}, and that command {needs}"), hint))
+        Err(Fault::new(Code::PeerRefused, format!("the caller has the role {role}, and that command {needs}"), hint))
     }
 
     fn access(&self) -> Access {
@@ -79,6 +79,8 @@ impl Request {
             Self::AddMetric(_) | Self::Metric(MetricRequest::Remove { .. }) => Owner,
             // With `--remote`, these run on the caller's machine, and ask for each thing that they show.
             Self::Dashboard { .. } | Self::Report(ReportRequest::Export { .. }) => Owner,
+            Self::Schema(SchemaRequest::List | SchemaRequest::Show { .. }) => Read,
+            Self::Schema(SchemaRequest::Validate { .. }) | Self::Mcp { .. } => Owner,
             Self::Peer(PeerRequest::List(_)) => Read,
             Self::Peer(PeerRequest::Drain { undo: false, .. }) => Steer,
             Self::Peer(_) | Self::Broker(_) | Self::Autonomous(_) | Self::Ledger(_) => Owner,

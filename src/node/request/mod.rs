@@ -4,6 +4,7 @@ mod access;
 mod bench;
 mod evidence;
 mod executors;
+mod interfaces;
 mod lifecycle;
 mod peers;
 mod portfolio;
@@ -17,6 +18,7 @@ use serde::de::DeserializeOwned;
 pub use bench::*;
 pub use evidence::*;
 pub use executors::*;
+pub use interfaces::*;
 pub use lifecycle::*;
 pub use peers::*;
 pub use portfolio::*;
@@ -127,8 +129,17 @@ pub enum Request {
     /// How far Ascender may go by itself
     #[command(subcommand)]
     Policy(PolicyRequest),
-    /// Say which commands are immediate, and which are queued for a running owner
+    /// Say which commands write, spend or use the network, and which are queued for a running owner
     Commands,
+    /// Serve tools to an agent over the Model Context Protocol, on stdin and stdout
+    Mcp {
+        /// The rights that the agent has
+        #[arg(long, default_value = "operator")]
+        role: AgentRole,
+    },
+    /// JSON Schemas of what commands print, and of the files that Ascender reads and writes
+    #[command(subcommand)]
+    Schema(SchemaRequest),
     /// The settings
     #[command(subcommand)]
     Configuration(ConfigurationRequest),
