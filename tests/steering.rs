@@ -50,8 +50,8 @@ fn dependencies_come_first_and_cycles_are_refused() {
     assert_has(product.fails(&["goal", "schedule", "g1", "--depends-on", "g2"], 2, "usage"), "depend on itself");
     assert_has(product.fails(&["goal", "delete", "g1"], 2, "usage"), "g2 depends on g1");
     product.fails(&["add-goal", "x", "--depends-on", "g9"], 2, "not_found");
-    let standing = &product.json(&["goal", "inspect", "g2"])["standing"];
-    assert_eq!((&standing["hours"], &standing["at_risk"]), (&json!([4.0, 5.0]), &json!(true)));
+    let forecast = &product.json(&["goal", "inspect", "g2"])["forecast"];
+    assert_eq!((&forecast["hours"], &forecast["at_risk"]), (&json!([4.0, 5.0]), &json!(true)));
     let cycles = product.cycles(3);
     assert_eq!(field(&cycles, "goal"), ["g1", "g2", "null"]);
     assert_has(cycles[2]["next"].to_string(), "2999-01-01");

@@ -129,7 +129,7 @@ impl Node {
         Ok(GoalDetail {
             goal: Goal { status: state.status_of(&pursuit.goal, now), ..pursuit.goal.clone() },
             outcome: Case::of(&state, id).ok().map(|case| case.assess(now)),
-            standing: self.forecast()?.into_iter().find(|forecast| forecast.entry.goal == id),
+            forecast: self.forecast()?.into_iter().find(|forecast| forecast.entry.goal == id),
             failure: pursuit.failure.clone(),
             written_gate: pursuit.written_gate.as_ref().map(|written| written.gate.run.to_string()),
             steps: state.parts_of(id).map(|part| part.goal.id).collect(),

@@ -67,7 +67,7 @@ pub fn output<'a>(titles: impl Iterator<Item = &'a str>) -> Schema {
     let reply = match shapes[..] {
         [] => json!(false),
         [only] => only.clone(),
-        _ => json!({ "anyOf": shapes }),
+        _ => json!({ "anyOf": shapes.iter().map(|shape| set_apart(shape, &shapes)).collect::<Vec<_>>() }),
     };
     let failed = json!({ "properties": { "ok": { "const": false } }, "required": ["ok"] });
     let mut schema = json_schema!({
@@ -89,10 +89,26 @@ pub fn output<'a>(titles: impl Iterator<Item = &'a str>) -> Schema {
     schema
 }
 
+/// Without the fields that only the others have. Otherwise a flawed reply could pass for a smaller one with fields added.
+fn set_apart(shape: &Value, all: &[&Value]) -> Value {
+    let keys = |shape: &Value| -> Vec<String> {
+        let shape = definition(shape).map_or(shape, |(_, definition)| definition);
+        shape["properties"].as_object().into_iter().flat_map(Map::keys).cloned().collect()
+    };
+    let (own, mut shape) = (keys(shape), shape.clone());
+    for key in all.iter().flat_map(|other| keys(other)).filter(|key| !own.contains(key)) {
+        shape["properties"][key] = false.into();
+    }
+    shape
+}
+
+fn definition(schema: &Value) -> Option<(&'static String, &'static Value)> {
+    SHAPES.definitions.get_key_value(schema["$ref"].as_str()?.strip_prefix("#/$defs/")?)
+}
+
 /// Only the definitions that it refers to.
 fn gather(schema: &Value, found: &mut Map<String, Value>) {
-    let name = schema["$ref"].as_str().and_then(|target| target.strip_prefix("#/$defs/"));
-    if let Some((name, definition)) = name.and_then(|name| SHAPES.definitions.get_key_value(name))
+    if let Some((name, definition)) = definition(schema)
         && found.insert(name.clone(), definition.clone()).is_none()
     {
         gather(definition, found);

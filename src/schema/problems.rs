@@ -70,7 +70,7 @@ fn misfit(union: &Location, error: &ValidationError) -> Misfit {
         (0, Kind::Type { .. }) => Misfit::OtherType,
         (0, Kind::Constant { .. } | Kind::Enum { .. }) => Misfit::OtherValue,
         (1, Kind::Constant { .. }) => Misfit::OtherTag,
-        (0, Kind::AdditionalProperties { .. }) => Misfit::OtherKeys,
+        (0, Kind::AdditionalProperties { .. }) | (1, Kind::FalseSchema) => Misfit::OtherKeys,
         _ => Misfit::Within,
     }
 }

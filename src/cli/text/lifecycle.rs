@@ -59,7 +59,7 @@ fn when(forecast: &Forecast) -> String {
 
 pub fn goal(
     page: &mut String,
-    GoalDetail { goal, standing, failure, written_gate, steps, setbacks, outcome }: &GoalDetail,
+    GoalDetail { goal, forecast, failure, written_gate, steps, setbacks, outcome }: &GoalDetail,
 ) {
     let terms = &goal.terms;
     let any = |items: String| Some(items).filter(|items| items != "none");
@@ -89,9 +89,9 @@ pub fn goal(
         ("steps", any(joined(steps))),
         ("not before", terms.not_before.map(|at| at.to_string())),
         ("deadline", terms.deadline.map(|at| at.to_string())),
-        ("obstacle", standing.as_ref().and_then(|it| it.entry.obstacle.as_ref()).map(ToString::to_string)),
-        ("score", standing.as_ref().map(|it| format!("{:.2}: {}", it.entry.score, it.entry.components))),
-        ("might be met in", standing.as_ref().map(when)),
+        ("obstacle", forecast.as_ref().and_then(|it| it.entry.obstacle.as_ref()).map(ToString::to_string)),
+        ("score", forecast.as_ref().map(|it| format!("{:.2}: {}", it.entry.score, it.entry.components))),
+        ("might be met in", forecast.as_ref().map(when)),
         (
             "failed",
             failure.as_ref().map(|it| format!("{} in a row; last: {}", it.count, headline(&it.fault.message, 200))),

@@ -52,7 +52,7 @@ pub struct GoalDetail {
     #[serde(flatten)]
     pub goal: Goal,
     /// While it is not finished.
-    pub standing: Option<Forecast>,
+    pub forecast: Option<Forecast>,
     pub failure: Option<Failure>,
     pub written_gate: Option<String>,
     pub steps: Vec<GoalId>,
