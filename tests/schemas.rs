@@ -301,6 +301,11 @@ fn files_from_windows_are_read_and_bad_input_is_refused() {
         assert_eq!(validate(&product, "check", bytes)["error"]["code"], "usage");
     }
     assert_eq!(validate(&product, "events", "\n")["error"]["code"], "usage");
+    let flood = json!({ "ok": true, "schema": 1, "goals": vec![json!({}); 100_000] }).to_string();
+    assert_eq!(
+        field(validate(&product, "goal-list", flood)["problems"].as_array().unwrap(), "path"),
+        ["$.goals[0].id"]
+    );
     assert_eq!(validate(&product, "check", "[]")["problems"][0]["path"], "$");
     assert_has(product.fails(&["schema", "validate", "check", "/dev/zero"], 2, "limit_exceeded"), "32 MiB");
     product.fails(&["schema", "validate", "check", "absent.json"], 2, "not_found");

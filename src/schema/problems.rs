@@ -11,6 +11,9 @@ use serde_json::Value;
 
 use crate::node::reply::Problem;
 
+/// Values in a document. The validator holds every error at once, so in a larger one it stops at the first.
+const EXPLAINED_IN_FULL: usize = 10_000;
+
 pub struct Checker(Validator);
 
 /// How a branch of a union fails, from the most likely to have been meant to the least.
@@ -29,8 +32,17 @@ impl Checker {
     }
 
     pub fn problems(&self, value: &Value, most: usize) -> Vec<Problem> {
-        self.0.iter_errors(value).flat_map(|error| explain(&error)).take(most).collect()
+        let errors = match size(value) > EXPLAINED_IN_FULL {
+            true => Vec::from_iter(self.0.validate(value).err()),
+            false => self.0.iter_errors(value).collect(),
+        };
+        errors.iter().flat_map(explain).take(most).collect()
     }
+}
+
+fn size(value: &Value) -> usize {
+    let fields = value.as_object().into_iter().flat_map(|fields| fields.values());
+    1 + fields.chain(value.as_array().into_iter().flatten()).map(size).sum::<usize>()
 }
 
 fn explain(error: &ValidationError) -> Vec<Problem> {
