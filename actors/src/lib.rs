@@ -27,4 +27,4 @@ pub use owner::{Autonomy, agenda, needs};
 pub use portfolio::standings;
 pub use router::room;
 pub use supervisor::Supervisor;
-pub use verifier::{obstacle, unmeasurable};
+pub use verifier::{obstacle, replay, unmeasurable};

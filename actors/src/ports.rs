@@ -92,6 +92,10 @@ pub trait Checks: Send + Sync {
     /// Whether any file of the commit holds `text`.
     fn mentions(&self, commit: &CommitId, text: &str) -> Result<bool>;
 
+    /// What else these commands' results depend on: the settings, and the versions of the tools.
+    fn surroundings(&self, _: &Tree, _: &[CommandLine]) -> Result<serde_json::Value> {
+        Ok(serde_json::Value::Null)
+    }
     /// The least busy of these verifiers. It does not block. With `None`, the checks are made here.
     fn station(&self, _: &[PeerId]) -> Option<Box<dyn Station>> {
         None

@@ -13,7 +13,7 @@ fn ledger_of(goals: u32) -> TempDir {
     let (mut writer, _) = Writer::open(folder.path()).unwrap();
     let events = (1..=goals).map(|id| Event::GoalOpened {
         goal: GoalId(id),
-        spec: Box::new(GoalSpec { text: format!("goal {id}"), gates: Vec::new(), metric: None }),
+        spec: Box::new(GoalSpec { text: format!("goal {id}"), ..GoalSpec::default() }),
         terms: Box::default(),
         branch: Branch("main".into()),
         salt: u64::MAX,

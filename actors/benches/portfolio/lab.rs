@@ -65,7 +65,7 @@ pub fn optimize(
         repository: lab.clone(),
     };
     let effort = Effort { generations, candidates, jobs: 1, ..Effort::default() };
-    let spec = GoalSpec { text: "Raise it".into(), gates: Vec::new(), metric: Some(metric) };
+    let spec = GoalSpec { text: "Raise it".into(), metric: Some(metric), ..GoalSpec::default() };
     let (charter, id) = (Charter { effort, portfolio, ..Charter::default() }, InputId::default());
     let input = Input::Pursue { spec: spec.into(), branch: Branch("main".into()), charter, salt: seed };
     let state = State { inputs: [(id, input)].into(), ..State::default() };

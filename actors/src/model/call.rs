@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Allowance, Attempt, Candidate, Errand, ExecutorId, Fault, Form, Lease, RunId, Stage, Time, Tree, Verdict};
+use super::{Budget, Delivery, Allowance, Attempt, Candidate, Errand, ExecutorId, Fault, Form, Lease, RunId, Stage, Time, Tree, Verdict};
 
 /// Values of the literals marked for the tuner, as source text, by a key that survives unrelated edits.
 pub type Point = BTreeMap<String, String>;
@@ -26,7 +26,10 @@ pub struct Call {
     pub for_run: Option<RunId>,
     /// On an owner, the broker that makes it.
     pub lease: Option<Lease>,
+    /// In place of an executor.
+    pub delivery: Option<Box<Delivery>>,
     pub allowance: Option<Allowance>,
+    pub budget: Budget,
     pub stage: Stage,
     /// Of the answer to a question.
     pub form: Option<Form>,

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
+use super::{Decision, Rerun, ResidualId, Review, Submission, TaskLease, 
     Advice, Amendment, Announced, Archive, Attempt, Baseline, BenchId, Branch, Change, ChangeId, Charge, Charter,
     Collection, CommitId, Condition, Confirmation, ContextId, Contract, Elite, Ending, Entry, Errand, Evaluations,
     ExecutorId, Failure, Fault, Findings, Gate, GoalId, GoalSpec, GoalStatus, Hypothesis, Input, InputId, Lease,
@@ -165,6 +165,27 @@ pub enum Event {
         baseline: Prior,
     },
 
+    /// `None` ends it.
+    TaskLeased {
+        goal: GoalId,
+        lease: Option<TaskLease>,
+    },
+    SubmissionRecorded {
+        submission: Box<Submission>,
+    },
+    RunReplayed {
+        rerun: Box<Rerun>,
+    },
+    AuthorityLacked {
+        goal: GoalId,
+        decision: Decision,
+    },
+    ResidualClosed {
+        residual: ResidualId,
+        how: String,
+        waived: bool,
+    },
+
     // The observer.
     SourceCollected {
         collection: Box<Collection>,
@@ -225,6 +246,10 @@ pub enum Event {
     RunJudged {
         run: RunId,
         passed: Option<bool>,
+    },
+    RunReviewed {
+        run: RunId,
+        review: Review,
     },
     RunNominated {
         run: RunId,
@@ -324,6 +349,12 @@ pub enum Event {
     /// Its gain is of no use, so the search learns nothing from its value.
     GuardrailBroken {
         run: RunId,
+    },
+    /// With no `residual`, the test is its own adversary's.
+    CounterexampleTried {
+        run: RunId,
+        residual: Option<ResidualId>,
+        holds: bool,
     },
     RunConfirmed {
         run: RunId,

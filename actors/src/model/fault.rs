@@ -15,6 +15,7 @@ pub enum Code {
     NewerEdit,
     CalledOff,
     NotCarried,
+    BundleAltered,
 
     Usage,
     NotARepository,
@@ -37,6 +38,9 @@ pub enum Code {
     BudgetSpent,
     EvaluationsSpent,
     AllowanceSpent,
+    Unreviewed,
+    NoTask,
+    StaleLease,
     NoSandbox,
     AnotherOwner,
     PeerRefused,
@@ -59,11 +63,11 @@ impl Code {
     pub fn exit_status(self) -> u8 {
         use Code::*;
         match self {
-            GoalNotMet | CheckFailed | InvalidAnswer | NewerEdit | CalledOff | NotCarried => 1,
+            GoalNotMet | CheckFailed | InvalidAnswer | NewerEdit | CalledOff | NotCarried | BundleAltered => 1,
             Usage | NotARepository | NoCommits | NotFound | OutOfOrder | InvalidSettings | LimitExceeded
             | MissingProgram | NoExecutor | ExecutorRefused | SetupFailed | GateRed | GateTimeout | MetricFailed
             | NewerFormat => 2,
-            SettingsNotAccepted | Reserved | BudgetSpent | EvaluationsSpent | AllowanceSpent | NoSandbox
+            SettingsNotAccepted | Reserved | BudgetSpent | EvaluationsSpent | AllowanceSpent | Unreviewed | NoTask | StaleLease | NoSandbox
             | AnotherOwner | PeerRefused => 3,
             LedgerDamaged => 4,
             DiskFull | Io | Git | Sandbox | ProviderUnreachable | Network | Internal => 5,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
+use super::{ResidualId, RunRole, 
     Baseline, Branch, Charter, CommitId, Decision, Digest, Fault, Gate, GoalId, Handling, Job, Metric, Round, Search,
     Time, Trial, Verdict,
 };
@@ -18,6 +18,8 @@ pub struct GoalSpec {
     pub gates: Vec<Gate>,
     /// With one, every confirmed gain is a change. Without, the first candidate that passes ends the work.
     pub metric: Option<Metric>,
+    /// Each must have looked at a candidate before it is accepted.
+    pub roles: Vec<RunRole>,
 }
 
 /// When a goal gets its turn. All of it can be changed while the goal is open.
@@ -56,6 +58,8 @@ pub struct Terms {
     pub candidates: Option<u32>,
     /// With any, only brokers that have them all make its candidates.
     pub labels: Vec<String>,
+    /// The residual that it was made of.
+    pub resolves: Option<ResidualId>,
 }
 
 impl Default for Terms {
@@ -83,6 +87,7 @@ impl Default for Terms {
             standing: false,
             candidates: None,
             labels: Vec::new(),
+            resolves: None,
         }
     }
 }
@@ -106,6 +111,8 @@ pub enum GoalStatus {
     Met,
     /// Met, with an outcome that is not verified. It is only shown: the record has `Met`.
     AwaitingOutcome,
+    /// The same, with some other residual that blocks it.
+    Unresolved,
     /// Until it is resumed, or until its `not_before`.
     Deferred,
     Disabled,
@@ -156,6 +163,8 @@ pub struct Pursuit {
     /// The tip on which its last job began, or was held.
     pub last_tip: Option<CommitId>,
     pub worked: Duration,
+    /// Its blocking residuals, but for its outcome's.
+    pub blocked_by: Vec<ResidualId>,
     pub job: Job,
 }
 
@@ -210,6 +219,7 @@ impl Pursuit {
             last_turn,
             last_tip,
             worked,
+            blocked_by: Vec::new(),
             job,
         }
     }
@@ -238,6 +248,11 @@ impl Pursuit {
         self.job.cohort.as_ref().is_some_and(|cohort| cohort.generation.tactic.kind == Round::ByHand)
     }
 
+    /// Met, and nothing casts doubt on that.
+    pub fn is_done(&self) -> bool {
+        self.goal.status == GoalStatus::Met && self.blocked_by.is_empty()
+    }
+
     /// Nobody has called it off.
     pub fn is_wanted(&self) -> bool {
         matches!(self.goal.status, GoalStatus::Open | GoalStatus::Met)
@@ -256,7 +271,8 @@ impl Pursuit {
     /// The parent needs no change: its steps have done the work, or what Ascender found wrong has been put right.
     /// A person's goal whose gates pass already may just have weak gates, so that is still worked on.
     pub fn met_without_work(&self, baseline: &Baseline, has_parts: bool) -> bool {
-        let found = matches!(self.goal.terms.origin, Origin::Discovery | Origin::Survey) && baseline.meets_goal();
+        let Terms { origin, resolves, .. } = self.goal.terms;
+        let found = (matches!(origin, Origin::Discovery | Origin::Survey) || resolves.is_some()) && baseline.meets_goal();
         self.goal.spec.metric.is_none()
             && self.goal.status == GoalStatus::Open
             && (found || (has_parts && !baseline.falls_short()))

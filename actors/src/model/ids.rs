@@ -83,6 +83,8 @@ serial_id!(RecordId, 'a');
 serial_id!(BenchId, 'b');
 serial_id!(PeerId, 'm');
 serial_id!(InviteId, 't');
+serial_id!(ResidualId, 's');
+serial_id!(SubmissionId, 'u');
 serial_id!(ObservationId, 'o');
 text_id!(CommitId);
 text_id!(ExecutorId);

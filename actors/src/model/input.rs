@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
+use super::{Rerun, ResidualId, TaskOrder, 
     Amendment, BenchId, Branch, Change, Charter, Collection, Contract, Digest, GoalId, GoalSpec, Lesson, LessonId,
     Membership, Motion, NoteKind, Prior, ProposalId, Protocol, Score, Stage, Terms, Testimony, Time, Tree, VariantId,
 };
@@ -78,6 +78,12 @@ pub enum Input {
     Score {
         bench: BenchId,
         score: Score,
+    },
+    Task(TaskOrder),
+    Replayed(Box<Rerun>),
+    Waive {
+        residual: ResidualId,
+        reason: String,
     },
     Amend(Amendment),
     Collected(Vec<Collection>),

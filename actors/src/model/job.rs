@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, VecDeque};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
+use super::{Delivery, 
     Allowance, Baseline, Change, Charge, Code, Cohort, CommitId, Digest, ExecutorId, Fault, Look, Portfolio, RunId,
     Status, Time, VariantId, Verdict,
 };
@@ -47,6 +47,7 @@ pub struct Charter {
     pub portfolio: Portfolio,
     /// It takes a cohort this one step, and pauses.
     pub by_hand: Option<Handling>,
+    pub delivery: Option<Box<Delivery>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -109,9 +110,9 @@ impl Job {
         !self.is_starved() && matches!(self.charter.by_hand, None | Some(Handling::Select(_)))
     }
 
-    /// Nothing more can be measured. Its candidates wait for a job with a larger budget.
+    /// Nothing more can be measured, or reviewed. Its candidates wait for a job that has the means.
     pub fn is_starved(&self) -> bool {
-        self.held.as_ref().is_some_and(|fault| fault.code == Code::EvaluationsSpent)
+        self.held.as_ref().is_some_and(|fault| matches!(fault.code, Code::EvaluationsSpent | Code::Unreviewed))
     }
 
     pub fn evaluations_left(&self) -> Option<u32> {

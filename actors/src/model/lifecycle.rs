@@ -137,6 +137,8 @@ pub enum NeedKind {
     Input,
     Source,
     Outcome,
+    Submission,
+    Residual,
 }
 
 /// What the owner's command has been told.

@@ -13,6 +13,7 @@ pub struct Baseline {
     pub gates: Vec<GateSummary>,
     /// The gates' results, test by test.
     pub results: Digest,
+    pub conditions: Digest,
     pub metric: Option<Reference>,
 }
 

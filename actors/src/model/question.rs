@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::text::headline;
-use super::{
+use super::{RunRole, 
     Attempt, Choice, Decision, Digest, Event, ExecutorId, Fault, GoalId, Hypothesis, Placement, RunId, Token, Tree,
     VariantId, Verdict,
 };
@@ -51,6 +51,7 @@ pub enum Purpose {
     Plan(GoalId),
     Critique(GoalId),
     Judge(GoalId, RunId),
+    Review(GoalId, RunId, RunRole),
     Approaches(GoalId),
     Ranking(GoalId),
     Ballot(VariantId),
@@ -65,6 +66,7 @@ pub enum Form {
     Plan,
     Approaches,
     Judgement,
+    Challenge,
     Preference,
     Ballot,
 }
@@ -82,6 +84,7 @@ impl Question {
     pub fn form(&self) -> Option<Form> {
         Some(match (self.purpose, self.stage) {
             (Purpose::Approaches(_), _) => Form::Approaches,
+            (Purpose::Review(.., RunRole::Adversary), _) => Form::Challenge,
             (Purpose::Ranking(_), _) => Form::Preference,
             (Purpose::Ballot(_), _) => Form::Ballot,
             (_, Stage::Discovery) => Form::Suggestions,
@@ -99,6 +102,7 @@ pub enum Advice {
     Discovery(Suggestions),
     Planning(Plan),
     Evaluation(Judgement),
+    Challenge(Challenge),
     Approaches(Approaches),
     Preference(Preference),
     Ballot(Ballot),
@@ -182,6 +186,15 @@ pub struct Judgement {
     pub summary: String,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Challenge {
+    /// A self-contained shell script that runs the product and exits non-zero because of the flaw, and would exit 0 without it. It has no network. Empty if you found no flaw.
+    pub counterexample: String,
+    /// What it shows, briefly.
+    pub summary: String,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Opinion {
@@ -243,6 +256,7 @@ impl Form {
             Self::Plan => generator.into_root_schema_for::<Plan>(),
             Self::Approaches => generator.into_root_schema_for::<Approaches>(),
             Self::Judgement => generator.into_root_schema_for::<Judgement>(),
+            Self::Challenge => generator.into_root_schema_for::<Challenge>(),
             Self::Preference => generator.into_root_schema_for::<Preference>(),
             Self::Ballot => generator.into_root_schema_for::<Ballot>(),
         };
@@ -257,6 +271,7 @@ impl Form {
             Self::Plan => last_object(answer).map(Advice::Planning),
             Self::Approaches => last_object(answer).map(Advice::Approaches),
             Self::Judgement => last_object(answer).map(Advice::Evaluation),
+            Self::Challenge => last_object(answer).map(Advice::Challenge),
             Self::Preference => last_object(answer).map(Advice::Preference),
             Self::Ballot => last_object(answer).map(Advice::Ballot),
         }

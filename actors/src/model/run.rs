@@ -3,7 +3,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
+use super::{ResidualId, Review, RunOutcome, 
     ChangeId, Charge, CohortId, CommitId, Confirmation, Digest, ExecutorId, GoalId, Lease, PeerId, Petition, Point,
     RunId, Screening, Signed, Time, VariantId,
 };
@@ -19,6 +19,7 @@ pub struct Run {
     /// That variant's place in the cohort, from 1.
     pub number: u32,
     pub parent: CommitId,
+    pub conditions: Option<Digest>,
     pub executor: ExecutorId,
     /// While a broker has it.
     pub lease: Option<Lease>,
@@ -34,6 +35,11 @@ pub struct Run {
     /// Which of its goal's confirmations it has, from 1.
     pub nomination: Option<u32>,
     pub confirmation: Option<Confirmation>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reviews: Vec<Review>,
+    /// The counterexamples to earlier runs that it passes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withstood: Vec<ResidualId>,
     pub verdict: Option<Verdict>,
     pub change: Option<ChangeId>,
 }
@@ -104,7 +110,11 @@ impl Verdict {
 pub struct Attempt {
     /// What the executor says that it did. It decides nothing.
     pub summary: String,
+    /// Its raw output or events.
     pub log: Option<Digest>,
+    pub prompt: Option<Digest>,
+    /// Its settings, its program's version and the budgets that it had.
+    pub executor: Option<Digest>,
     /// A limit or an outage stopped it. Its candidate is judged, but losing costs no turn.
     pub cut_short: bool,
     /// The tuner's choice. Such a candidate differs from its parent in marked literals alone.
@@ -139,6 +149,10 @@ pub struct FileStat {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Findings {
     pub gates: Vec<GateSummary>,
+    /// It passed the guards and the gates.
+    pub cleared: bool,
+    /// A review or a counterexample turned it down afterwards.
+    pub refuted: bool,
     pub screening: Option<Screening>,
     /// How many of the goal's own checks it still fails, if it broke nothing.
     pub shortfall: Option<usize>,
@@ -160,6 +174,8 @@ pub struct GateSummary {
     pub passed: bool,
     /// Tests that passed and failed, where the runner is known and the gate is not hidden.
     pub tests: Option<(usize, usize)>,
+    /// Of those tests' names and results.
+    pub report: Option<Digest>,
     pub log: Option<Digest>,
 }
 
@@ -184,6 +200,20 @@ impl fmt::Display for GateSummary {
 impl Run {
     pub fn status(&self) -> Status {
         self.verdict.as_ref().map_or(Status::Running, |verdict| verdict.status)
+    }
+
+    pub fn outcome(&self) -> Option<RunOutcome> {
+        Some(match self.status() {
+            Status::Running => return None,
+            Status::Accepted => RunOutcome::Success,
+            Status::NoEffect => RunOutcome::Null,
+            Status::Rejected if self.is_cleared() => RunOutcome::Null,
+            Status::Rejected | Status::Failed | Status::Interrupted => RunOutcome::Failed,
+        })
+    }
+
+    pub fn is_cleared(&self) -> bool {
+        self.findings.as_ref().is_some_and(|findings| findings.cleared && !findings.refuted)
     }
 
     /// It had its fair chance, or is still having it.
@@ -219,6 +249,9 @@ impl Run {
         let edits = self.candidate().into_iter().flat_map(|candidate| [candidate.digest, candidate.patch]);
         let gates = self.findings.iter().flat_map(|findings| &findings.gates).map(|gate| gate.log);
         let logs = [
+            self.conditions,
+            self.attempt.as_ref().and_then(|it| it.prompt),
+            self.attempt.as_ref().and_then(|it| it.executor),
             self.attempt.as_ref().and_then(|it| it.log),
             self.findings.as_ref().and_then(|it| it.diagnostics),
             self.verdict.as_ref().and_then(|it| it.log),

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
+use super::{Doubt, Residual, ResidualId, Review, RunRole, Stance, Submission, SubmissionId, SubmissionStatus, TaskLease, 
     Advice, Agora, Allowance, Announced, Baseline, BenchId, Benchmark, Branch, ChangeId, Code, Cohort, CohortId,
     CommitId, Condition, Context, ContextId, Discovery, Effort, Errand, Evaluator, Evidence, ExecutorId, Failure,
     Fault, Fleet, GoalId, GoalSpec, GoalStatus, Health, Input, InputId, Lesson, LessonId, Line, Look, NoteId, Origin,
@@ -46,6 +46,11 @@ pub struct State {
     pub lessons: BTreeMap<LessonId, Lesson>,
     pub agora: Agora,
     pub fleet: Fleet,
+    /// Expired ones too, until their goals are leased again.
+    pub tasks: BTreeMap<GoalId, TaskLease>,
+    /// These two hold only what is not settled.
+    pub submissions: BTreeMap<SubmissionId, Submission>,
+    pub residuals: BTreeMap<ResidualId, Residual>,
     pub evidence: Evidence,
     pub wagers: BTreeMap<GoalId, Wager>,
     pub pulse: Pulse,
@@ -75,6 +80,8 @@ pub struct State {
     pub last_lesson: LessonId,
     pub last_note: NoteId,
     pub last_bench: BenchId,
+    pub last_residual: ResidualId,
+    pub last_submission: SubmissionId,
     pub last_call: u64,
 }
 
@@ -87,7 +94,46 @@ pub struct Active<'a> {
     pub line: &'a Line,
 }
 
+/// What stands between a proven run and its acceptance.
+#[derive(Debug, PartialEq)]
+pub enum Owed<'a> {
+    /// A counterexample: to an earlier run, or else its own adversary's.
+    Test(Option<ResidualId>, &'a str),
+    Review(RunRole),
+}
+
 impl State {
+    /// Tests come first, since they cost no call.
+    pub fn owed<'a>(&'a self, run: &'a Run) -> Option<Owed<'a>> {
+        let pursuit = self.pursuits.get(&run.goal)?;
+        let promoted = pursuit.blocked_by.iter().chain(&pursuit.goal.terms.resolves);
+        let earlier = promoted.filter(|id| !run.withstood.contains(id)).find_map(|id| match &self.residuals.get(id)?.subject {
+            Doubt::Counterexample(test) => Some(Owed::Test(Some(*id), test)),
+            _ => None,
+        });
+        let untried = |review: &'a Review| review.test.as_deref().filter(|_| review.stance == Stance::Untried);
+        let has_answered = |role: &RunRole| run.reviews.iter().any(|it| it.role == *role && it.stance != Stance::NoAnswer);
+        let role = || pursuit.goal.spec.roles.iter().find(|role| !has_answered(role)).copied().map(Owed::Review);
+        earlier.or_else(|| run.reviews.iter().find_map(untried).map(|test| Owed::Test(None, test))).or_else(role)
+    }
+
+    pub fn queued(&self) -> impl Iterator<Item = (GoalId, &Submission)> {
+        self.submissions.values().filter(|it| it.status == SubmissionStatus::Queued).filter_map(|it| Some((it.goal?, it)))
+    }
+
+    /// Whether an outside agent has the goal, or its result waits to be judged.
+    pub fn is_out(&self, goal: GoalId, now: Time) -> bool {
+        self.tasks.get(&goal).is_some_and(|lease| lease.expires > now) || self.queued().any(|it| it.0 == goal)
+    }
+
+    /// `has_owner` is false where the job that the state shows has lost its process.
+    pub fn may_lease(&self, Pursuit { goal, job, requested, .. }: &Pursuit, has_owner: bool, now: Time) -> bool {
+        let at_work = has_owner && self.pursuit().is_some_and(|it| it.goal.id == goal.id);
+        let has_paid_work = job.cohort.iter().flat_map(Cohort::live).any(|run| run.attempt.is_some());
+        let is_wanted = goal.status == GoalStatus::Open || (goal.status == GoalStatus::Met && goal.spec.metric.is_some());
+        is_wanted && !at_work && !has_paid_work && requested.is_none() && !self.is_out(goal.id, now)
+    }
+
     pub fn goals(&self) -> impl DoubleEndedIterator<Item = &Pursuit> {
         self.pursuits.values().filter(|it| it.goal.id != GoalId::SURVEY && it.goal.status != GoalStatus::Deleted)
     }

@@ -60,6 +60,9 @@ fn least_gain(direction: Direction, treated: Sample, control: Sample) -> f64 {
 impl State {
     /// As a person is shown it.
     pub fn status_of(&self, goal: &Goal, now: Time) -> GoalStatus {
+        if goal.status == GoalStatus::Met && self.pursuits.get(&goal.id).is_some_and(|it| !it.blocked_by.is_empty()) {
+            return GoalStatus::Unresolved;
+        }
         let wager = self.wagers.get(&goal.id).filter(|_| goal.status == GoalStatus::Met);
         let awaits = wager.is_some_and(|wager| !assess(goal.id, wager, true, now).status.is_verified());
         if awaits { GoalStatus::AwaitingOutcome } else { goal.status }

@@ -32,6 +32,8 @@ pub enum Obstacle {
     Dormant(u32),
     PortfolioOff,
     InHand,
+    /// An outside agent has it until then, or has handed in a result.
+    Leased(Option<Time>),
     /// Nothing but an executor is wanting: why, and when one will answer, if that is known.
     NoCapacity(String, Option<Time>),
 }
@@ -89,7 +91,7 @@ impl Obstacle {
     pub fn ends(&self) -> Option<Time> {
         match self {
             Self::NotBefore(at) | Self::BackingOff(at) => Some(*at),
-            Self::NoCapacity(_, at) => *at,
+            Self::NoCapacity(_, at) | Self::Leased(at) => *at,
             _ => None,
         }
     }
@@ -111,6 +113,8 @@ impl fmt::Display for Obstacle {
             ),
             Self::PortfolioOff => f.write_str("the portfolio is off"),
             Self::InHand => f.write_str("its cohort is being run by hand"),
+            Self::Leased(Some(at)) => write!(f, "an outside agent has it until {at}"),
+            Self::Leased(None) => f.write_str("a submission for it waits to be judged"),
             Self::NoCapacity(why, _) => f.write_str(why),
         }
     }
@@ -194,7 +198,7 @@ fn obstacle(
     now: Time,
 ) -> Option<Obstacle> {
     let terms = &goal.terms;
-    let unmet = |id: &&GoalId| state.pursuits.get(id).is_some_and(|other| other.goal.status != GoalStatus::Met);
+    let unmet = |id: &&GoalId| state.pursuits.get(id).is_some_and(|other| !other.is_done());
     let held =
         goal.status == GoalStatus::Disabled || (goal.status == GoalStatus::Deferred && terms.not_before.is_none());
     held.then_some(Obstacle::Status(goal.status))
@@ -202,6 +206,7 @@ fn obstacle(
         .or_else(|| (state.base.as_ref() != Some(&goal.branch)).then_some(Obstacle::OtherBranch))
         .or_else(|| terms.depends_on.iter().find(unmet).copied().map(Obstacle::DependsOn))
         .or_else(|| terms.not_before.filter(|at| *at > now).map(Obstacle::NotBefore))
+        .or_else(|| state.is_out(goal.id, now).then(|| Obstacle::Leased(state.tasks.get(&goal.id).map(|it| it.expires).filter(|at| *at > now))))
         .or_else(|| value_gate(pursuit, roster))
         .or_else(|| failure.as_ref().map(|failure| failure.retry_at).filter(|at| *at > now).map(Obstacle::BackingOff))
 }

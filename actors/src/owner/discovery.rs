@@ -156,7 +156,7 @@ pub fn adopt(state: &State, workshop: &Workshop, answer: &Result<Advice, Fault>)
             state,
             workshop,
             events.len(),
-            GoalSpec { text, gates: gate.into_iter().collect(), metric: None },
+            GoalSpec { text, gates: gate.into_iter().collect(), ..GoalSpec::default() },
             terms,
         ));
     }
@@ -185,7 +185,7 @@ pub fn evident(state: &State, workshop: &Workshop, line: &Line, tunable: bool) -
     let red = workshop.rules.gates.iter().filter(|gate| survey.red.contains(&gate.name));
     let red = red.map(|gate| {
         (
-            GoalSpec { text: format!("Make the gate `{}` pass", gate.name), gates: vec![gate.clone()], metric: None },
+            GoalSpec { text: format!("Make the gate `{}` pass", gate.name), gates: vec![gate.clone()], ..GoalSpec::default() },
             repair.clone(),
         )
     });
@@ -196,7 +196,7 @@ pub fn evident(state: &State, workshop: &Workshop, line: &Line, tunable: bool) -
         .filter(|metric| !metric.held_out && tunable && roster.routes.iter().any(|route| !route.charged));
     let tuned = tuned.map(|metric| {
         (
-            GoalSpec { text: format!("Tune {}", metric.name), gates: Vec::new(), metric: Some(metric.clone()) },
+            GoalSpec { text: format!("Tune {}", metric.name), metric: Some(metric.clone()), ..GoalSpec::default() },
             Terms { priority: 20, ..found.clone() },
         )
     });

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::steering::weigh;
 use crate::model::text::{counted, excerpt, headline};
-use crate::model::{
+use crate::model::{Doubt, Residual, 
     Active, Advice, Authority, Code, Cohort, CommandLine, Decision, Ending, Event, Failure, Fault, Gate, GoalId,
     GoalSpec, GoalStatus, Handling, Health, Origin, Phase, Plan, Policy, PortfolioMode, Purpose, Pursuit, Run, State,
     Status, Terms, Time, Verdict,
@@ -23,10 +23,7 @@ const MANIFESTS: [&str; 8] =
 
 pub fn advance(state: &State, workshop: &Workshop, now: Time) -> Vec<Event> {
     let policy @ Policy { authority, .. } = &workshop.roster.read().policy;
-    let step = call_off(state)
-        .or_else(|| withhold(state, authority))
-        .or_else(|| accept(state, authority))
-        .map(|event| vec![event]);
+    let step = call_off(state).or_else(|| withhold(state, authority)).map(|event| vec![event]).or_else(|| accept(state, authority));
     step.or_else(|| adopt_plan(state, workshop)).or_else(|| conclude(state, policy, now)).unwrap_or_default()
 }
 
@@ -53,19 +50,31 @@ fn withhold(state: &State, authority: &Authority) -> Option<Event> {
 }
 
 /// Authority is checked again here, since the candidate may need more than the goal did, and it may have narrowed.
-fn accept(state: &State, authority: &Authority) -> Option<Event> {
+fn accept(state: &State, authority: &Authority) -> Option<Vec<Event>> {
     let active = state.active()?;
-    let run = active.cohort.in_phase(Phase::Proven).next()?;
-    let refusal = match authority.withholds(needs(active, run)) {
-        _ if !active.pursuit.is_wanted() => Some(format!("its goal is now {}", active.pursuit.goal.status)),
-        reserved => {
-            reserved.map(|decision| format!("it passed, but the decision `{decision}` is reserved to the owner"))
-        }
-    };
-    Some(refusal.map_or(Event::RunChosen { run: run.id }, |why| Event::RunClosed {
-        run: run.id,
-        verdict: Verdict::new(Status::Rejected, why),
-    }))
+    let (run, goal) = (active.cohort.in_phase(Phase::Proven).next()?, &active.pursuit.goal);
+    let rejected = |why| Event::RunClosed { run: run.id, verdict: Verdict::new(Status::Rejected, why) };
+    Some(match authority.withholds(needs(active, run)) {
+        _ if !active.pursuit.is_wanted() => vec![rejected(format!("its goal is now {}", goal.status))],
+        Some(decision) => vec![
+            rejected(format!("it passed, but the decision `{decision}` is reserved to the owner")),
+            Event::AuthorityLacked { goal: goal.id, decision },
+        ],
+        None => state.owed(run).is_none().then(|| vec![Event::RunChosen { run: run.id }])?,
+    })
+}
+
+/// Brings the residuals of Authority into line with what is reserved now.
+pub fn gaps(state: &State, authority: &Authority) -> Vec<Event> {
+    let lacked = |residual: &Residual| if let Doubt::Authority(decision) = residual.subject { Some(decision) } else { None };
+    let delegated = state.residuals.values().filter(|it| lacked(it).is_some_and(|decision| authority.withholds([decision]).is_none()));
+    let closed = delegated.map(|it| Event::ResidualClosed { residual: it.id, how: "the decision is delegated".into(), waived: false });
+    let opened = state.goals().filter(|it| it.goal.status == GoalStatus::Open).filter_map(|Pursuit { goal, blocked_by, .. }| {
+        let decision = authority.withholds(goal.terms.decisions())?;
+        let is_known = blocked_by.iter().filter_map(|id| state.residuals.get(id)).any(|it| lacked(it) == Some(decision));
+        (!is_known).then_some(Event::AuthorityLacked { goal: goal.id, decision })
+    });
+    closed.chain(opened).collect()
 }
 
 fn needs(Active { pursuit, baseline, .. }: Active, run: &Run) -> impl Iterator<Item = Decision> {
@@ -106,6 +115,7 @@ fn adopt_plan(state: &State, workshop: &Workshop) -> Option<Vec<Event>> {
     for (id, step) in (state.last_goal.0 + 1..).map(GoalId).zip(steps) {
         let spec = GoalSpec {
             text: format!("{}\n\nThis is one step of: {}", excerpt(&step.text, 4_000), headline(&goal.spec.text, 400)),
+            roles: goal.spec.roles.clone(),
             ..GoalSpec::default()
         };
         let (origin, depends_on, needs) =
@@ -118,6 +128,7 @@ fn adopt_plan(state: &State, workshop: &Workshop) -> Option<Vec<Event>> {
             interfaces,
             success_measure: None,
             estimate: None,
+            resolves: None,
             ..goal.terms.clone()
         };
         events.push(Event::GoalOpened {
@@ -139,7 +150,7 @@ fn adopt_plan(state: &State, workshop: &Workshop) -> Option<Vec<Event>> {
 fn conclude(state: &State, policy: &Policy, now: Time) -> Option<Vec<Event>> {
     let (pursuit @ Pursuit { goal, job, .. }, line) = state.settled()?;
     // A cohort that cannot be worked on for want of a baseline keeps its candidates for the next attempt.
-    let waits = |cohort: &Cohort| cohort.live().all(|run| (Phase::Frozen..=Phase::Nominated).contains(&run.phase));
+    let waits = |cohort: &Cohort| cohort.live().all(|run| (Phase::Frozen..=Phase::Proven).contains(&run.phase));
     let is_stuck = |cohort: &Cohort| state.baseline().is_none() || (job.is_starved() && waits(cohort));
     let stuck = job.held.is_some() && job.cohort.as_ref().is_some_and(|it| it.stands_on(line, job) && is_stuck(it));
     let paused = state.active().is_some_and(step_is_done);
@@ -201,6 +212,11 @@ fn aftermath(
     ending: Ending,
     now: Time,
 ) -> Vec<Event> {
+    // What an outsider failed at says nothing of the goal, and a stranger's goal is not the owner's to pay for.
+    if let Some(delivery) = job.charter.delivery.as_ref().filter(|_| job.changes.is_empty()) {
+        let is_unwanted = delivery.brought_checks && goal.status == GoalStatus::Open;
+        return Vec::from_iter(is_unwanted.then_some(Event::GoalMarked { goal: goal.id, status: GoalStatus::Cancelled }));
+    }
     let learn = |by: f64| weigh(state, &goal.terms.scope, state.scope_weight(&goal.terms.scope) + by);
     // A standing goal is tried again after it is met, so each of its jobs can fail.
     let gained = ending == Ending::Finished && !job.changes.is_empty();

@@ -1,6 +1,6 @@
 //! What each of the owner's inputs means.
 
-use crate::model::{
+use crate::model::{Authority, 
     Branch, Charter, Code, Event, Fault, Goal, GoalId, GoalSpec, GoalStatus, Input, Meaning, Order, Origin, Purpose,
     Question, Result, State, Terms, Time,
 };
@@ -35,15 +35,22 @@ pub fn meaning(state: &State, input: Input, autonomous: bool, now: Time) -> Mean
             let goal = state.last_goal.next();
             check(state, goal, &terms)?;
             let base = state.base.is_none().then(|| Event::BaseChosen { branch: branch.clone() });
+            // What is always reserved shows with no owner running.
+            let gap = Authority::default().withholds(terms.decisions()).map(|decision| Event::AuthorityLacked { goal, decision });
             let opened = Event::GoalOpened { goal, spec, terms, branch, salt };
             let frozen = outcome.map(|it| Event::OutcomeFrozen { goal, contract: it.0.into(), baseline: it.1 });
-            return Ok((base.into_iter().chain([opened]).chain(frozen).collect(), Some(goal.to_string())));
+            return Ok((base.into_iter().chain([opened]).chain(frozen).chain(gap).collect(), Some(goal.to_string())));
         }
         Input::Amend(amendment) => return amendments::meaning(state, amendment),
         Input::Collected(all) => all.into_iter().map(|it| Event::SourceCollected { collection: it.into() }).collect(),
         Input::Testify { goal, testimony } => Case::of(state, goal)?.hear(testimony, now)?,
         Input::Peers(change) => return super::membership::meaning(&state.fleet, change, now),
-        Input::Portfolio(_) | Input::Agora { .. } => Vec::new(),
+        Input::Portfolio(_) | Input::Agora { .. } | Input::Task(_) => Vec::new(),
+        Input::Replayed(rerun) => vec![Event::RunReplayed { rerun }],
+        Input::Waive { residual, reason } => {
+            let closed = || Fault::new(Code::NotFound, format!("{residual} is not open"), "`ascender residual list` shows those that are");
+            vec![Event::ResidualClosed { residual: state.residuals.get(&residual).ok_or_else(closed)?.id, how: reason, waived: true }]
+        }
         Input::Register { protocol, salt } => {
             let bench = state.last_bench.next();
             return Ok((vec![Event::BenchRegistered { bench, protocol, salt }], Some(bench.to_string())));
@@ -80,7 +87,7 @@ pub fn weigh(state: &State, scope: &str, wanted: f64) -> Event {
 }
 
 /// Asking for the same on the same branch is the same goal.
-fn take_up(state: &State, spec: Box<GoalSpec>, branch: Branch, salt: u64) -> (GoalId, Vec<Event>) {
+pub(super) fn take_up(state: &State, spec: Box<GoalSpec>, branch: Branch, salt: u64) -> (GoalId, Vec<Event>) {
     let mut events =
         Vec::from_iter(branch.trial_start().is_none().then(|| Event::BaseChosen { branch: branch.clone() }));
     let known = state.goal_for(&spec, &branch);

@@ -1,6 +1,7 @@
 //! The opinions that the portfolio seeks. One can turn a candidate down, break a tie or advise the next generation.
 //! It never passes a candidate that a gate has failed.
 
+use super::roles;
 use crate::model::text::{excerpt, headline};
 use crate::model::{
     Advice, Event, Judgement, Opinion, Purpose, Pursuit, Ranking, Roster, Stage, State, Status, Time, Variant,
@@ -49,6 +50,7 @@ impl Counsel<'_> {
                     }
                     _ => vec![Event::RunJudged { run, passed: judgement.map(|_| true) }],
                 },
+                Purpose::Review(goal, run, role) if goal == pursuit.goal.id => roles::hear(question, run, role, question.answer.as_ref()?),
                 Purpose::Approaches(goal) if goal == pursuit.goal.id => {
                     let ideas = if let Some(Advice::Approaches(it)) = advice { &it.approaches[..] } else { &[] };
                     let most = pursuit.job.charter.effort.candidates as usize;

@@ -51,7 +51,7 @@ pub fn next(counsel: &Counsel, active @ Active { pursuit, cohort, .. }: Active) 
 }
 
 /// A judge could be made to miss the one line that matters.
-fn too_large(Active { pursuit, .. }: Active, runs: &[&Run]) -> Option<Event> {
+pub(super) fn too_large(Active { pursuit, .. }: Active, runs: &[&Run]) -> Option<Event> {
     let most = pursuit.job.charter.portfolio.judged_bytes;
     let run = runs.iter().find(|run| run.candidate().is_some_and(|it| it.patch_bytes > most))?.id;
     let reason = format!("its diff is too large to be judged: more than {most} bytes (portfolio.judged_bytes)");

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::model::text::{excerpt, headline, printable};
+use crate::model::text::{excerpt, headline, printable, word};
 use crate::model::{Active, Change, ChangeId, ChangeStatus, CommitId, Guardrail, Origin, Run, Time};
 
 /// The change that `run` is about to become, still without its commit, and that commit's message.
@@ -33,6 +33,7 @@ fn caveats(Active { pursuit, baseline, .. }: Active, run: &Run) -> Vec<String> {
     let measured = run.confirmation.is_some();
     let own_gates = !pursuit.own_gates().is_empty();
     let models_gate = own_gates && (pursuit.written_gate.is_some() || pursuit.goal.terms.origin == Origin::Discovery);
+    let brought_checks = pursuit.job.charter.delivery.as_ref().is_some_and(|it| it.brought_checks) && (own_gates || measured);
     let in_words = pursuit.goal.terms.success_measure.is_some();
     let one_input = baseline.metric.as_ref().is_some_and(|reference| !reference.reads_seed);
     let still_red = run.findings.iter().flat_map(|findings| &findings.gates).any(|gate| !gate.passed);
@@ -50,6 +51,7 @@ fn caveats(Active { pursuit, baseline, .. }: Active, run: &Run) -> Vec<String> {
             "A model judged the success measure met. That is an opinion, not a proof.",
         ),
         (in_words && run.judged != Some(true), "The success measure was not checked: no judge gave an answer."),
+        (brought_checks, "The goal's own checks came with the submission, so read them: they may test too little."),
         (baseline.gates.is_empty(), "No gate ran, so nothing shows that the product still works."),
         (one_input, "The metric ignores ASCENDER_SEED, so the gain holds for its one input."),
         (still_red, "Tests that failed before this change still fail."),
@@ -107,6 +109,7 @@ fn message(change: &Change, Active { pursuit, baseline, .. }: Active, run: &Run)
             .map(|it| excerpt(&it.gate.run.to_string(), 4_000).into_owned())
             .collect::<String>(),
     );
+    section("Reviewed (opinions, but for a test)", &run.reviews.iter().map(|it| format!("{}: {}\n", it.role, word(it.stance))).collect::<String>());
     section("Caveats", &change.caveats.join("\n"));
     _ = write!(
         text,

@@ -71,15 +71,16 @@ impl RouterCore {
             }
         };
         let route = workshop.roster.read().routes.iter().find(|route| route.id == call.executor).cloned();
-        let route = route.filter(|_| call.lease.is_none());
+        let route = route.filter(|_| call.lease.is_none() && call.delivery.is_none());
         // The tuner's results compare only if nothing but its literals differ.
         call.parent.candidate.take_if(|_| route.as_ref().is_some_and(|route| !route.charged));
         // A broker waits out its own usage limits.
-        let retry = route.map(|route| route.retry).or(call.lease.map(|_| RetryPolicy::default()))?;
+        let retry = route.map(|route| route.retry).or((call.lease.is_some() || call.delivery.is_some()).then(RetryPolicy::default))?;
+        call.budget = workshop.roster.read().budget;
         call.allowance = state.allowance(errand);
         let refusals = refusals(state, &call.executor);
         Some(Box::new(move || {
-            if let Some(brief) = brief {
+            if let Some(brief) = brief.filter(|_| call.delivery.is_none()) {
                 let discreet = call.lease.is_some() && workshop.executors.has_secrets(&call.parent)?;
                 call.prompt = brief.write(&workshop, discreet)?;
             }
@@ -104,6 +105,9 @@ impl Core for RouterCore {
         }
         if let Some(events) = state.active().and_then(|active| combine(state, active)) {
             return Step::record(events);
+        }
+        if let Some(step) = state.active().and_then(|active| deliver(state, active)) {
+            return step;
         }
         let roster = self.workshop.roster.read();
         // A lease outlasts its owner's process, so its result is awaited whenever nothing awaits it.
@@ -226,6 +230,14 @@ fn combine(state: &State, Active { pursuit, cohort, .. }: Active) -> Option<Vec<
     Some(vec![Event::RunOpened { run, number }, ended])
 }
 
+/// A submission needs no executor, and costs no call.
+fn deliver(state: &State, Active { pursuit, cohort, .. }: Active) -> Option<Step<Effect>> {
+    let executor = pursuit.job.charter.delivery.as_ref().filter(|_| pursuit.job.may_call())?.by.clone();
+    let (run, number) = (state.last_run.next(), cohort.openings().next()?);
+    let errand = Errand::Run(run);
+    Some(Step::record([Event::RunOpened { run, number }, Event::CallReserved { errand, executor, charged: false }]).then(Effect::Call(errand)))
+}
+
 fn demand(state: &State, roster: &Roster, idle: &dyn Fn(Errand) -> bool, calls: usize) -> Option<Demand> {
     let only = state.pursuit().and_then(|pursuit| pursuit.job.charter.executor.clone());
     let mut questions = state.questions.iter().map(|(id, question)| (Errand::Question(*id), question));
@@ -233,11 +245,13 @@ fn demand(state: &State, roster: &Roster, idle: &dyn Fn(Errand) -> bool, calls: 
         questions.find(|(errand, it)| it.executor.is_none() && it.answer.is_none() && idle(*errand))
     {
         // Nobody judges their own work, where there is anyone else to ask.
-        let author = if let Purpose::Judge(_, run) = question.purpose {
+        let author = if let Purpose::Judge(_, run) | Purpose::Review(_, run, _) = question.purpose {
             state.run(run).map(|run| run.executor.clone())
         } else {
             None
         };
+        // A job that is kept to the tuner still needs its reviews.
+        let only = only.filter(|_| !matches!(question.purpose, Purpose::Review(..)));
         // A variant votes through the executor that made it.
         let votes = |run: &&Run| question.purpose == Purpose::Ballot(run.variant) && run.counts();
         let only =
@@ -325,7 +339,9 @@ fn plain_call(errand: Errand, stage: Stage, executor: ExecutorId, parent: Tree) 
         form,
         for_run,
         lease,
+        delivery: None,
         allowance,
+        budget: Default::default(),
         generation: 1,
         number: 1,
         cohort_size: 1,
@@ -342,6 +358,7 @@ fn mutation(Active { pursuit, cohort, baseline, line }: Active, state: &State, r
     let measured = baseline.metric.as_ref().zip(pursuit.goal.spec.metric.as_ref());
     Some(Call {
         lease: run.lease,
+        delivery: pursuit.job.charter.delivery.clone(),
         generation: run.generation,
         number: run.number,
         cohort_size: cohort.variants().len() as u32,

@@ -196,6 +196,7 @@ pub fn question(question: &Question, background: &str, workshop: &Workshop) -> R
         Form::Plan => "Plan how to meet the goal below",
         Form::Approaches => "Think of different ways to make progress on the goal below",
         Form::Judgement => "Judge whether the statement below holds for it",
+        Form::Challenge => "Look for a counterexample to the change below",
         Form::Preference => "Rank the changes to it below",
         Form::Ballot => "Vote on the proposals below",
     };

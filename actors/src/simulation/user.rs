@@ -71,7 +71,7 @@ fn span(milliseconds: u64) -> Duration {
 }
 
 fn needing(path: &str, count: u64) -> GoalSpec {
-    GoalSpec { text: format!("Build {path}"), gates: vec![gate(&format!("need {path} {count}"))], metric: None }
+    GoalSpec { text: format!("Build {path}"), gates: vec![gate(&format!("need {path} {count}"))], ..GoalSpec::default() }
 }
 
 fn add_goal(world: &mut World, spec: GoalSpec, terms: Terms) {
@@ -141,7 +141,7 @@ fn any_goal(world: &mut World, state: &State) -> GoalId {
 }
 
 fn measured(name: &str) -> GoalSpec {
-    GoalSpec { text: format!("Raise {name}"), gates: Vec::new(), metric: Some(metric(name)) }
+    GoalSpec { text: format!("Raise {name}"), metric: Some(metric(name)), ..GoalSpec::default() }
 }
 
 fn spec(world: &mut World) -> GoalSpec {

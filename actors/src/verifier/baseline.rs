@@ -4,7 +4,7 @@ use super::logbook::{Halt, Logbook, missable};
 use super::vetting::approval;
 use super::{Examiner, compare, seed};
 use crate::model::text::{excerpt, headline};
-use crate::model::{
+use crate::model::{Conditions, 
     Baseline, Change, Code, CommitId, Event, Fault, Gate, GateEnd, GateResult, Measure, Metric, REFERENCE, Reference,
     Result, Variation, to_json,
 };
@@ -60,10 +60,24 @@ impl Examiner {
             commit: self.parent.commit.clone(),
             gates: judged().map(|((gate, own), result)| self.summarise(gate, *own, result)).collect::<Result<_>>()?,
             results: self.workshop.artifacts.put(to_json(&results).as_bytes())?,
+            conditions: self.workshop.artifacts.put(to_json(&self.conditions()?).as_bytes())?,
             metric: reference,
         };
         self.station.iter().for_each(|station| station.approve(approval(&baseline)));
         Ok(vec![Event::ParentChecked { baseline }])
+    }
+
+    fn conditions(&self) -> Result<Conditions> {
+        let measuring = self.metric.iter().flat_map(|metric| [Some(&metric.run), metric.build.as_ref(), metric.score.as_ref()]);
+        let commands: Vec<_> = self.gates.iter().map(|(gate, _)| &gate.run).chain(measuring.flatten()).cloned().collect();
+        Ok(Conditions {
+            footing: self.parent.footing.clone(),
+            gates: self.gates.clone(),
+            metric: self.metric.clone(),
+            locked: self.locked.clone(),
+            screens_text: self.screens_text,
+            surroundings: self.workshop.checks.surroundings(&self.parent, &commands)?,
+        })
     }
 
     fn purpose(&self, metric: &Metric, index: u32) -> String {

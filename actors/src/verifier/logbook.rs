@@ -30,7 +30,8 @@ impl From<Fault> for Halt {
 }
 
 pub struct Logbook {
-    journal: Journal,
+    /// `None` outside a job, where nothing is counted or kept.
+    journal: Option<Journal>,
     /// Held from checking the budget to recording against it.
     admission: Arc<Mutex<()>>,
     turn: u64,
@@ -45,7 +46,12 @@ pub struct Logbook {
 impl Logbook {
     pub fn open(journal: Journal, admission: Arc<Mutex<()>>, state: &State, job: &Job, run: Option<RunId>) -> Self {
         let (turn, budget, known) = (state.jobs_started, job.charter.effort.evaluations, job.readings.clone());
-        Self { saved: journal.now(), journal, admission, turn, budget, run, known, unsaved: Default::default() }
+        Self { saved: journal.now(), journal: Some(journal), admission, turn, budget, run, known, unsaved: Default::default() }
+    }
+
+    pub fn apart(saved: Time) -> Self {
+        let (journal, admission, turn, budget, run, known, unsaved) = Default::default();
+        Self { journal, admission, turn, budget, run, known, unsaved, saved }
     }
 
     pub fn holds(&self, purpose: &str) -> bool {
@@ -62,10 +68,11 @@ impl Logbook {
         if let Some(value) = self.known.get(&purpose) {
             return Ok(*value);
         }
-        self.admit()?;
-        let start = self.journal.now();
+        let Some(journal) = self.journal.clone() else { return measure()?.map_err(Halt::Miss) };
+        self.admit(&journal)?;
+        let start = journal.now();
         let outcome = measure()?;
-        let now = self.journal.now();
+        let now = journal.now();
         self.unsaved.0.seconds += now.since(start).as_secs_f64();
         let value = outcome.map_err(Halt::Miss)?;
         self.unsaved.1.push((purpose, value));
@@ -77,10 +84,10 @@ impl Logbook {
     }
 
     /// Under a budget each is recorded before it starts, so that no crash gives one back.
-    fn admit(&mut self) -> Result<(), Halt> {
+    fn admit(&mut self, journal: &Journal) -> Result<(), Halt> {
         let admission = self.admission.clone();
         let _turn = self.budget.map(|_| admission.lock());
-        let left = self.journal.read(|state| {
+        let left = journal.read(|state| {
             let is_live = |run| state.run(run).is_some_and(|run| run.phase != Phase::Closed);
             let job = state.pursuit().filter(|_| state.jobs_started == self.turn && self.run.is_none_or(is_live));
             job.map(|pursuit| pursuit.job.evaluations_left())
@@ -95,7 +102,7 @@ impl Logbook {
 
     fn save(&mut self) -> Result<()> {
         let unsaved = self.take();
-        unsaved.map_or(Ok(()), |event| self.journal.commit_blocking(vec![event]))
+        unsaved.zip(self.journal.as_ref()).map_or(Ok(()), |(event, journal)| journal.commit_blocking(vec![event]))
     }
 
     fn take(&mut self) -> Option<Event> {

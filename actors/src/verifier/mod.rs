@@ -6,6 +6,8 @@ mod confirm;
 mod guardrail;
 mod logbook;
 mod race;
+mod refute;
+mod replay;
 mod review;
 mod screen;
 mod sequential;
@@ -17,7 +19,7 @@ use parking_lot::Mutex;
 
 use crate::actor::{Core, Step, Task};
 use crate::journal::Journal;
-use crate::model::{
+use crate::model::{Owed, 
     Active, Cohort, CohortId, Event, Gate, GateResult, GateSummary, GoalId, Handling, Health, Job, Metric, PeerId,
     Phase, Pursuit, Result, Run, RunId, State, Status, Time, Tree, Verdict, derive,
 };
@@ -25,6 +27,7 @@ use crate::ports::{Bench, Miss, Station, Workshop};
 pub use baseline::{obstacle, unmeasurable};
 pub use logbook::starved;
 use logbook::{Halt, Logbook};
+pub use replay::replay;
 pub use review::addresses_a_judge;
 
 pub struct VerifierCore {
@@ -40,6 +43,7 @@ pub enum Effect {
     Screen(RunId),
     Race(CohortId),
     Confirm(RunId),
+    Refute(RunId),
 }
 
 type Work = Box<dyn FnOnce(&mut Logbook) -> Result<Vec<Event>, Halt> + Send>;
@@ -89,6 +93,8 @@ impl Core for VerifierCore {
             step.events.extend(run.nomination.is_none().then_some(Event::ConfirmationStarted { run: run.id }));
             step.effects.push(Effect::Confirm(run.id));
         }
+        let challenged = cohort.in_phase(Phase::Proven).filter(|run| matches!(state.owed(run), Some(Owed::Test(..))));
+        step.effects.extend(challenged.map(|run| Effect::Refute(run.id)).filter(|effect| !under_way.contains(effect)));
         step
     }
 
@@ -107,6 +113,12 @@ impl Core for VerifierCore {
             Effect::Screen(id) => {
                 let (run, baseline) = (state.run(id)?.clone(), state.baseline()?.clone());
                 (Some(id), Box::new(move |book| examiner.screen(book, &run, &baseline)))
+            }
+            Effect::Refute(id) => {
+                let run = state.run(id)?.clone();
+                let Owed::Test(residual, test) = state.owed(&run)? else { return None };
+                let test = test.to_owned();
+                (Some(id), Box::new(move |_| Ok(examiner.refute(&run, residual, &test)?)))
             }
             Effect::Race(id) => {
                 let (runs, (metric, reference)) = (state.cohort()?.live().cloned().collect(), measured()?);
@@ -136,7 +148,7 @@ impl Core for VerifierCore {
                 state.pursuit().is_some() && (state.focus, state.jobs_started) == (goal, turn)
             }
             Effect::Race(id) => cohort.is_some_and(|cohort| cohort.generation.id == id),
-            Effect::Screen(run) | Effect::Confirm(run) => cohort.is_some() && state.run(run).is_some(),
+            Effect::Screen(run) | Effect::Confirm(run) | Effect::Refute(run) => cohort.is_some() && state.run(run).is_some(),
         }
     }
 }

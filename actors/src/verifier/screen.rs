@@ -20,7 +20,7 @@ impl Examiner {
         Ok([Event::RunScreened { run: run.id, findings }].into_iter().chain(closed).collect())
     }
 
-    fn examine(
+    pub(super) fn examine(
         &self,
         book: &mut Logbook,
         run: &Run,
@@ -63,6 +63,7 @@ impl Examiner {
             findings.shortfall = Some(findings.gates.iter().map(GateSummary::shortfall).sum());
             return Ok(unmet);
         }
+        findings.cleared = true;
         match self.metric.as_ref().zip(baseline.metric.as_ref()) {
             Some(measured) => self.first_look(book, run, measured, bench.as_mut(), findings),
             None => Ok(None),

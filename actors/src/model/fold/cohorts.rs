@@ -102,6 +102,7 @@ impl Fold<'_> {
 
     pub(super) fn open_run(&mut self, id: RunId, number: u32) -> Option<()> {
         self.state.last_run = id;
+        let conditions = self.state.baseline().map(|baseline| baseline.conditions);
         let (started, cohort) = (self.at, self.cohort()?);
         let Generation { goal, number: generation, ref parent, .. } = cohort.generation;
         cohort.runs.push(Run {
@@ -112,6 +113,7 @@ impl Fold<'_> {
             variant: cohort.variant(number)?.id,
             number,
             parent: parent.clone(),
+            conditions,
             // Any other run gets its executor with its call.
             executor: ExecutorId(if cohort.generation.tactic.kind == Round::Combining { "combine" } else { "" }.into()),
             lease: None,
@@ -124,6 +126,8 @@ impl Fold<'_> {
             judged: None,
             nomination: None,
             confirmation: None,
+            reviews: Vec::new(),
+            withstood: Vec::new(),
             verdict: None,
             change: None,
         });
@@ -138,6 +142,9 @@ impl Fold<'_> {
         let measured_on =
             self.state.baseline().filter(|it| was_measured && it.metric.is_some()).map(|it| it.commit.clone());
         self.update(id, |run| (run.phase, run.ended, run.verdict) = (Phase::Closed, Some(at), Some(verdict.clone())))?;
+        if self.job()?.charter.delivery.is_some() {
+            self.note_verdict(&self.state.run(id)?.clone());
+        }
         let run = self.state.run(id)?;
         let tainted = run.findings.as_ref().is_some_and(|findings| findings.tainted);
         let candidate = run.candidate().map(|candidate| (candidate.digest, candidate.patch));

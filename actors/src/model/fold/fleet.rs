@@ -95,7 +95,7 @@ impl Fold<'_> {
 
     pub(super) fn lease(&mut self, run: RunId, lease @ Lease { peer, token }: Lease) -> Option<()> {
         let at = self.at;
-        self.state.fleet.last_token = token;
+        self.state.fleet.last_token = self.state.fleet.last_token.max(token);
         self.state.run(run).filter(|run| run.phase == Phase::Waiting)?;
         self.state.fleet.leases.insert(token, (peer, run));
         self.job()?.calls += 1;

@@ -1,7 +1,7 @@
 //! The books of goals, and of what leads to them.
 
 use super::{Fold, Row, push_bounded};
-use crate::model::{
+use crate::model::{ResidualKind, 
     Branch, Code, Context, Count, Failure, Goal, GoalId, GoalSpec, GoalStatus, Hypothesis, Purpose, Pursuit, Question,
     State, Terms, Trigger,
 };
@@ -14,6 +14,7 @@ impl Fold<'_> {
     pub(super) fn open_goal(&mut self, id: GoalId, spec: GoalSpec, terms: Terms, branch: Branch, salt: u64) {
         let goal = Goal { id, spec, terms, branch, status: GoalStatus::Open, opened: self.at };
         (self.rows)(Row::Goal(&goal));
+        goal.terms.resolves.into_iter().for_each(|residual| _ = self.promote(residual, id));
         self.state.pursuits.insert(id, Pursuit::new(goal, salt, self.state.jobs_started));
         self.state.last_goal = id;
     }
@@ -28,10 +29,15 @@ impl Fold<'_> {
     pub(super) fn mark_goal(&mut self, id: GoalId, status: GoalStatus) -> Option<()> {
         if status == GoalStatus::Met && self.goal(id)?.goal.status != status && !self.is_a_trial() {
             self.count(Count::GoalsMet);
+            self.note_outcome(id, false);
         }
         self.revise_goal(id, |goal| goal.status = status)?;
         if status == GoalStatus::Deleted {
             self.state.wagers.remove(&id);
+            self.resolve("its goal was deleted", |it| it.goal == Some(id) && it.subject.change().is_none());
+        }
+        if matches!(status, GoalStatus::Met | GoalStatus::Cancelled | GoalStatus::Abandoned) {
+            self.resolve(&format!("its goal is {status}"), |it| it.goal == Some(id) && it.kind == ResidualKind::AuthorityGap);
         }
         if status == GoalStatus::Open {
             self.wake_searches(Some(id));

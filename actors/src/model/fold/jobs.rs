@@ -41,6 +41,11 @@ impl Fold<'_> {
         if self.goal(goal)?.job.stopped {
             self.stop_portfolio(goal);
         }
+        // Neither may take up the other's generations.
+        if self.goal(goal)?.job.charter.delivery != charter.delivery {
+            self.discard_cohort(goal, "another job took its place");
+            self.goal(goal)?.job.ending = Some(Ending::Finished);
+        }
         self.state.jobs_started += u64::from(goal != GoalId::SURVEY);
         let (started, turn, rules) = (Some(self.at), self.state.jobs_started, charter.rules);
         let pursuit = self.goal(goal)?;
@@ -75,6 +80,7 @@ impl Fold<'_> {
     pub(super) fn end_job(&mut self, ending: Ending) -> Option<()> {
         let at = self.at;
         self.state.blocked = None;
+        self.settle_submission(&ending);
         self.drop_questions();
         let tip = self.line().map(|line| line.tip.clone());
         let Pursuit { job, worked, last_tip, .. } = self.pursuit()?;
@@ -90,6 +96,7 @@ impl Fold<'_> {
     pub(super) fn check_parent(&mut self, baseline: Baseline) -> Option<()> {
         let line = self.line().filter(|line| line.tip == baseline.commit)?;
         line.health = Health::Sound;
+        self.note_gates(&baseline.gates);
         if self.state.focus == Some(GoalId::SURVEY) {
             let red: Vec<_> = baseline.gates.iter().filter(|gate| !gate.passed).map(|gate| gate.name.clone()).collect();
             if self.state.survey.as_ref().is_some_and(|last| red.iter().any(|gate| !last.red.contains(gate))) {

@@ -20,6 +20,7 @@ impl Fold<'_> {
         for (_, count) in counts.into_iter().filter(|(holds, _)| *holds && change.branch.trial_start().is_none()) {
             self.count(count);
         }
+        self.note_acceptance(&change, &self.state.run(change.run)?.clone());
         self.select(&change);
         let pursuit = self.pursuit()?;
         pursuit.setbacks.clear();

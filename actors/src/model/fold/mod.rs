@@ -9,11 +9,13 @@ mod goals;
 mod jobs;
 mod line;
 mod outcomes;
+mod residuals;
 mod search;
+mod tasks;
 
 use std::collections::VecDeque;
 
-use super::{
+use super::{Rerun, Residual, Stance, Submission, 
     Benchmark, Change, Cohort, Context, Count, Errand, Event, Fate, Generation, Goal, GoalId, Job, Lesson, Line, Note,
     Observation, Peer, Phase, Purpose, Pursuit, Record, Rest, Run, RunId, State, Time, Trigger, WrittenGate,
 };
@@ -36,6 +38,9 @@ pub enum Row<'a> {
     Agora(&'a Record),
     Benchmark(&'a Benchmark),
     Peer(&'a Peer),
+    Residual(&'a Residual),
+    Submission(&'a Submission),
+    Rerun(&'a Rerun),
     Observation(&'a Observation),
 }
 
@@ -127,6 +132,11 @@ impl Fold<'_> {
             Event::BenchRegistered { bench, protocol, salt } => self.register(bench, *protocol, salt),
             Event::TrialScored { bench, score } => self.score_trial(bench, score)?,
 
+            Event::TaskLeased { goal, lease } => self.lease_task(goal, lease),
+            Event::SubmissionRecorded { submission } => self.record_submission(*submission),
+            Event::RunReplayed { rerun } => self.note_rerun(&rerun),
+            Event::AuthorityLacked { goal, decision } => self.note_gap(goal, decision),
+            Event::ResidualClosed { residual, how, waived } => self.close_residual(residual, &how, waived)?,
             Event::EvidenceAmended { amendment } => self.amend(amendment)?,
             Event::SourceCollected { collection } => self.collect(*collection)?,
             Event::OutcomeFrozen { goal, contract, baseline } => self.freeze(goal, *contract, baseline),
@@ -213,6 +223,11 @@ impl Fold<'_> {
                 self.update(run, |run| (run.phase, run.findings) = (Phase::Screened, Some(findings)))?;
             }
             Event::RunJudged { run, passed } => self.update(run, |run| run.judged = Some(passed == Some(true)))?,
+            Event::RunReviewed { run, review } => self.update(run, |run| {
+                run.findings.iter_mut().for_each(|findings| findings.refuted |= review.stance == Stance::Objects);
+                run.reviews.push(review);
+            })?,
+            Event::CounterexampleTried { run, residual, holds } => self.note_counterexample(run, residual, holds)?,
             Event::RunNominated { run } => {
                 let phase = if self.pursuit()?.goal.spec.metric.is_some() { Phase::Nominated } else { Phase::Proven };
                 self.update(run, |run| run.phase = phase)?;

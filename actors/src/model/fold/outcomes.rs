@@ -1,7 +1,7 @@
 //! The books of outcomes.
 
 use super::{Fold, Row, push_bounded};
-use crate::model::{
+use crate::model::{Credit, 
     Change, ChangeStatus, Charge, Contract, Declaration, GoalId, Origin, Prior, Testimony, Turn, Wager,
 };
 
@@ -15,6 +15,9 @@ impl Fold<'_> {
     }
 
     pub(super) fn note_credit(&mut self, goal: GoalId, turn: Turn) -> Option<()> {
+        if turn.credit.is_verified() || turn.credit == Credit::Withdrawn {
+            self.note_outcome(goal, turn.credit.is_verified());
+        }
         let history = &mut self.state.wagers.get_mut(&goal)?.history;
         history.back().is_none_or(|last| last.credit != turn.credit).then(|| push_bounded(history, turn, TURNS_KEPT))
     }
@@ -31,6 +34,7 @@ impl Fold<'_> {
 
     pub(super) fn record_change(&mut self, change: &Change) {
         (self.rows)(Row::Change(change));
+        self.note_fate(change);
         let (at, Some(wager)) = (self.at, self.wager(change.goal)) else { return };
         let seen = wager.changes.remove(&change.id).and_then(|(_, seen)| seen);
         let seen = match change.status {
