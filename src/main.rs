@@ -4,6 +4,7 @@
 
 mod bases;
 mod broker;
+mod bundle;
 mod checks;
 mod cli;
 mod client;

@@ -25,6 +25,6 @@ pub use journal::Journal;
 pub use observer::outcomes;
 pub use owner::{Autonomy, agenda, needs};
 pub use portfolio::standings;
-pub use router::room;
+pub use router::{judging, room};
 pub use supervisor::Supervisor;
 pub use verifier::{obstacle, replay, unmeasurable};

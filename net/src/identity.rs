@@ -29,6 +29,11 @@ impl Identity {
         self.0.sign(&framed(purpose, message)).to_bytes()
     }
 
+    /// For a format that does its own framing. Use a key that signs nothing else.
+    pub fn sign_bare(&self, message: &[u8]) -> Signature {
+        self.0.sign(message).to_bytes()
+    }
+
     pub(crate) fn signing_key(&self) -> &SigningKey {
         &self.0
     }
@@ -48,8 +53,11 @@ impl PublicKey {
     }
 
     pub fn signed(&self, purpose: &str, message: &[u8], signature: &Signature) -> bool {
-        VerifyingKey::from_bytes(&self.0)
-            .is_ok_and(|key| key.verify_strict(&framed(purpose, message), &signature.into()).is_ok())
+        self.signed_bare(&framed(purpose, message), signature)
+    }
+
+    pub fn signed_bare(&self, message: &[u8], signature: &Signature) -> bool {
+        VerifyingKey::from_bytes(&self.0).is_ok_and(|key| key.verify_strict(message, &signature.into()).is_ok())
     }
 }
 

@@ -127,6 +127,15 @@ impl Edits {
         Ok(Ok(Some(Candidate { digest, patch, patch_bytes, files, file_count: self.0.len() })))
     }
 
+    /// As a unified diff, for reading.
+    pub fn patch(&self, originals: &Self) -> String {
+        let mut patch = String::new();
+        for (path, file) in &self.0 {
+            describe(path, originals.0.get(path).and_then(Option::as_ref), file.as_ref(), &mut patch);
+        }
+        patch
+    }
+
     /// Edits that never were a workspace can name any path. What git would not add is no part of a candidate.
     fn drop_ignored(&mut self, base: &Base) {
         let rules = base.ignores.afresh();

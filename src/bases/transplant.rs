@@ -26,6 +26,19 @@ impl Edits {
         }
         (self, false)
     }
+
+    /// As edits to `base`, given the files that they were made on. The error is a path that conflicts.
+    pub fn rebased(self, originals: &Self, base: &Base) -> Result<Self, String> {
+        let rebase = |(path, file): (String, Option<File>)| {
+            let (original, now) = (originals.0.get(&path).cloned().flatten(), base.file(Path::new(&path)));
+            if now == original || now == file {
+                return Ok((path, file));
+            }
+            let merged = || merge(&original?, &now?, &file?);
+            merged().map(|merged| (path.clone(), Some(merged))).ok_or(path)
+        };
+        self.0.into_iter().map(rebase).collect::<Result<_, _>>().map(Self)
+    }
 }
 
 fn merge(original: &File, one: &File, other: &File) -> Option<File> {

@@ -4,6 +4,7 @@ mod bench;
 pub mod guards;
 mod runners;
 pub mod value;
+mod versions;
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -18,6 +19,7 @@ use crate::git::Repository;
 use crate::ledger::Store;
 use crate::peers::Verifiers;
 use crate::runner::Runner;
+use crate::settings::Settings;
 use bench::{Bench, Built};
 use guards::{FileChange, Guards};
 
@@ -40,6 +42,8 @@ pub struct Checks {
     store: Arc<Store>,
     protection: Protection,
     verifiers: Option<Arc<Verifiers>>,
+    settings: Settings,
+    versions: Mutex<versions::Versions>,
     /// The last two: the verifier's, and an executor's.
     guards: Mutex<VecDeque<(Digest, Arc<Guards>)>>,
     /// Trees that are ready to be measured.
@@ -54,6 +58,7 @@ impl Checks {
         store: Arc<Store>,
         protection: Protection,
         verifiers: Option<Arc<Verifiers>>,
+        settings: Settings,
     ) -> Self {
         Self {
             repository,
@@ -62,6 +67,8 @@ impl Checks {
             store,
             protection,
             verifiers,
+            settings,
+            versions: Mutex::default(),
             guards: Mutex::default(),
             builds: Mutex::default(),
         }
@@ -116,6 +123,7 @@ impl ports::Checks for Checks {
 
     fn rest(&self) {
         self.guards.lock().clear();
+        self.versions.lock().clear();
         self.builds.lock().clear();
         self.bases.forget();
         crate::heap::trim();
@@ -138,6 +146,15 @@ impl ports::Checks for Checks {
 
     fn bench(&self, tree: &Tree, gates: Vec<Gate>) -> Result<Box<dyn ports::Bench + '_>> {
         Ok(Box::new(Bench::new(self, tree, gates)?))
+    }
+
+    fn surroundings(&self, tree: &Tree, commands: &[CommandLine]) -> Result<serde_json::Value> {
+        Ok(serde_json::json!({
+            "ascender": env!("CARGO_PKG_VERSION"),
+            "sandbox": self.runner.sandbox().tier(),
+            "tools": self.versions(tree, commands)?,
+            "settings": self.settings,
+        }))
     }
 
     fn mentions(&self, commit: &CommitId, text: &str) -> Result<bool> {

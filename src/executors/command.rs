@@ -99,7 +99,7 @@ impl<'a> Task<'a> {
     }
 }
 
-fn first_word(command: &CommandLine) -> Option<PathBuf> {
+pub(super) fn first_word(command: &CommandLine) -> Option<PathBuf> {
     match command {
         CommandLine::Shell(line) => shlex::Shlex::new(line).next().map(Into::into),
         CommandLine::Direct(words) => words.first().map(Into::into),

@@ -6,11 +6,10 @@ use ascender_actors::model::text::{excerpt, headline};
 use ascender_actors::model::{Allowance, Errand, Fault, Lease, Petition, Placement, Refusal, Result, to_json};
 
 use super::{Task, Work};
-use crate::bases::{Base, Edits};
-use crate::checks::guards::is_secret_file;
+use crate::bases::Edits;
 use crate::peers::Desk;
 use crate::peers::wire::{Assignment, LONGEST_LOG, Product, Submission, Workload};
-use crate::settings::Fleet;
+use crate::settings::Settings;
 
 /// For all of a submission but its edits.
 const SLACK: usize = 4 << 20;
@@ -18,16 +17,7 @@ const SLACK: usize = 4 << 20;
 pub struct Brokers {
     pub desk: Arc<Desk>,
     pub product: Product,
-    pub settings: Fleet,
-    /// The sandbox is given variables or files that a broker is not.
-    pub passes_more: bool,
-}
-
-impl Brokers {
-    pub(super) fn has_secrets(&self, base: &Base) -> bool {
-        let is_tracked = || base.listing.files.keys().any(|path| path.to_str().is_some_and(is_secret_file));
-        !self.settings.share_output && (self.passes_more || is_tracked())
-    }
+    pub settings: Settings,
 }
 
 impl Task<'_> {
@@ -37,7 +27,7 @@ impl Task<'_> {
             ..Work::default()
         };
         let (call, executors) = (self.call, self.executors);
-        let Some(Brokers { desk, product, settings, .. }) = &executors.brokers else {
+        let Some(Brokers { desk, product, settings: Settings { fleet: settings, .. } }) = &executors.brokers else {
             return Ok(lapsed("this owner is not listening"));
         };
         let Errand::Run(run) = call.errand else { return Err(Fault::internal("a question was leased")) };

@@ -3,9 +3,11 @@
 mod account;
 pub mod cli;
 mod command;
-mod edit;
+mod delivery;
+pub mod edit;
 mod endpoint;
 mod lease;
+mod provenance;
 mod tune;
 mod tuner;
 
@@ -63,6 +65,7 @@ pub struct Executors {
 pub struct Shared {
     tuner: tuner::Memo,
     clients: Arc<Clients>,
+    programs: provenance::Programs,
     tabs: Mutex<HashMap<Errand, Weak<Tab>>>,
 }
 
@@ -108,7 +111,7 @@ impl ports::Executors for Executors {
     fn call(&self, call: &Call, meter: Arc<dyn Meter>) -> Result<Answer> {
         let time = call.allowance.and_then(|allowance| allowance.time);
         let executor =
-            match call.lease.map_or_else(|| self.find(&call.executor), |_| Ok(Executor::new(Adapter::Command))) {
+            match if call.lease.is_some() || call.delivery.is_some() { Ok(Executor::new(Adapter::Command)) } else { self.find(&call.executor) } {
                 Ok(executor) => {
                     Executor { timeout: time.map_or(executor.timeout, |time| time.min(executor.timeout)), ..executor }
                 }
@@ -134,6 +137,7 @@ impl ports::Executors for Executors {
         drop(tabs);
         let work = match (executor.adapter, Account::of(&executor)) {
             _ if let Some(lease) = call.lease => task.await_broker(lease),
+            _ if let Some(delivery) = &call.delivery => task.take_delivery(delivery),
             (_, Err(fault)) => Ok(Work::unfit(fault)),
             (Adapter::Tune, _) => task.tune(),
             (Adapter::Command, Ok(account)) => task.run_command(&account),
@@ -165,7 +169,7 @@ impl ports::Executors for Executors {
     }
 
     fn has_secrets(&self, tree: &Tree) -> Result<bool> {
-        self.brokers.as_ref().map_or(Ok(false), |brokers| Ok(brokers.has_secrets(&*self.bases.get(tree)?)))
+        self.brokers.as_ref().map_or(Ok(false), |brokers| Ok(brokers.settings.exposes_secrets(self.bases.get(tree)?.listing.files.keys())))
     }
 
     fn probe(&self, executor: &ExecutorId) -> Result<()> {
@@ -272,7 +276,10 @@ impl Task<'_> {
         let trouble = trouble.map(|verdict| Verdict { log, reason: redact(&verdict.reason), ..verdict });
         let text = redact(&work.text);
         let (petitions, summary) = Petition::take_from(&text);
+        let (prompt, executor) = self.provenance(&redact)?;
         let attempt = Attempt {
+            prompt,
+            executor,
             summary: excerpt(summary.trim(), SUMMARY).into(),
             petitions,
             log,

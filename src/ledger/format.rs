@@ -39,6 +39,11 @@ pub const FIRST: Format = Format {
         CREATE TABLE peers (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
         CREATE TABLE observations (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
         CREATE INDEX observations_by_metric ON observations (body ->> 'metric', body ->> 'at');
+        CREATE TABLE residuals (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+        CREATE TABLE reruns (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+        CREATE TABLE submissions (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+        CREATE INDEX submissions_by_key ON submissions (body ->> 'key');
+        CREATE INDEX submissions_by_goal ON submissions (body ->> 'goal');
         CREATE TABLE benchmarks (id INTEGER PRIMARY KEY, body TEXT NOT NULL);",
     upgrade_event: |_| {},
 };

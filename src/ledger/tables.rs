@@ -1,6 +1,6 @@
 //! Tables for queries. They are written with the events and can be rebuilt from them; no decision reads them.
 
-use ascender_actors::model::{
+use ascender_actors::model::{Rerun, Residual, Submission, 
     Benchmark, Change, Context, Event, Generation, Goal, Lesson, Note, Observation, Peer, Record, Result, Row, Run,
     State, Time, to_json,
 };
@@ -42,6 +42,9 @@ tables! {
     Agora(Record) in "agora",
     Benchmark(Benchmark) in "benchmarks",
     Peer(Peer) in "peers",
+    Residual(Residual) in "residuals",
+    Rerun(Rerun) in "reruns",
+    Submission(Submission) in "submissions",
     Observation(Observation) in "observations",
 }
 

@@ -25,7 +25,7 @@ impl Node {
         Checkout::new(&self.repository, &self.folder)
     }
 
-    fn find<T: Table>(&self, id: u32) -> Result<Option<T>> {
+    pub(super) fn find<T: Table>(&self, id: u32) -> Result<Option<T>> {
         Ledger::open(&self.folder)?.map_or(Ok(None), |ledger| ledger.find(id))
     }
 

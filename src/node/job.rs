@@ -29,6 +29,10 @@ pub(super) struct Commission {
 }
 
 impl Means {
+    pub(super) fn goal(&self, text: String, metric: Option<Metric>, settings: &Settings) -> Result<GoalSpec> {
+        Ok(GoalSpec { roles: self.roles.required(), ..goal_spec(text, &self.gates, metric, settings)? })
+    }
+
     pub(super) fn selection(&self, spec: &GoalSpec) -> Result<Selection> {
         Ok(match (&self.agent, &self.executor) {
             (Some(line), _) => Selection::Command(command("--agent", line)?),
@@ -52,7 +56,7 @@ impl Node {
     ) -> Result<JobReport> {
         let settings = self.settings_for_work()?;
         let (spec, plans) =
-            (goal_spec(self.text(text)?, &means.gates, None, &settings)?, !no_plan && settings.lifecycle.planning);
+            (means.goal(self.text(text)?, None, &settings)?, !no_plan && settings.lifecycle.planning);
         let effort = Effort { plans, escalates: escalate, ..Pace::default().effort(max_turns, candidates) };
         self.pursue(
             &settings,
@@ -63,7 +67,7 @@ impl Node {
     pub(super) fn optimize(&self, Optimize { text, contest, generations }: Optimize) -> Result<JobReport> {
         let settings = self.settings_for_work()?;
         let spec =
-            goal_spec(self.text(text)?, &contest.means.gates, Some(metric(&contest.yardstick, &settings)?), &settings)?;
+            contest.means.goal(self.text(text)?, Some(metric(&contest.yardstick, &settings)?), &settings)?;
         let effort = contest.pace.effort(generations, contest.candidates.unwrap_or(USUAL_CANDIDATES));
         self.pursue(
             &settings,
@@ -211,7 +215,7 @@ pub(super) fn goal_spec(
     settings: &Settings,
 ) -> Result<GoalSpec> {
     let gates = gates.iter().map(|gate| own_gate(gate, settings)).collect::<Result<_>>()?;
-    Ok(GoalSpec { text: plain_text(text, settings)?, gates, metric })
+    Ok(GoalSpec { text: plain_text(text, settings)?, gates, metric, roles: Vec::new() })
 }
 
 pub(super) fn usual_jobs() -> u32 {
@@ -297,9 +301,13 @@ pub(super) fn listed(names: impl Iterator<Item = String>) -> String {
     names.collect::<std::collections::BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(", ")
 }
 
-fn shortfall(Pursuit { goal, job, setbacks, .. }: &Pursuit, state: &State) -> Option<Fault> {
+fn shortfall(Pursuit { goal, job, setbacks, blocked_by, .. }: &Pursuit, state: &State) -> Option<Fault> {
     if let Some(Ending::Held(fault)) = &job.ending {
         return Some(fault.clone());
+    }
+    if let Some(residual) = blocked_by.iter().find_map(|id| state.residuals.get(id)).filter(|_| goal.status == GoalStatus::Met) {
+        let hint = format!("`ascender residual show {}` says what settles it", residual.id);
+        return Some(Fault::new(Code::GoalNotMet, format!("the goal is not done: {}", residual.text), hint));
     }
     // The step that was asked for was taken, or the value gate has said that none is worth taking.
     let is_step = matches!(job.charter.by_hand, Some(Handling::Create { .. } | Handling::Run));

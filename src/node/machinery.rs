@@ -1,7 +1,7 @@
 //! Puts the ports together from the settings.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ascender_actors::model::{Code, Digest, Fault, Metric, Result, Scope, Tree};
@@ -34,6 +34,11 @@ pub struct Machinery {
 
 impl Node {
     pub(super) fn machinery(&self, settings: &Settings) -> Result<Machinery> {
+        self.machinery_in(settings, None)
+    }
+
+    /// With `afresh`, an empty folder, nothing is reused that Ascender or the user has built.
+    pub(super) fn machinery_in(&self, settings: &Settings, afresh: Option<&Path>) -> Result<Machinery> {
         make_private_folder(&self.folder)?;
         let runner = Arc::new(Runner::new(sandbox::open(self.policy(settings)?, settings.sandbox.tier)?)?);
         let store = Arc::new(Store::open(&self.folder, settings.limits.retention.0)?);
@@ -45,11 +50,11 @@ impl Node {
             carry: globs(&settings.sandbox.carry)?,
             setup: settings.product.setup.clone(),
             setup_timeout: settings.product.setup_timeout,
-            largest_build: settings.limits.retention.0 / 2,
+            largest_build: afresh.map_or(settings.limits.retention.0 / 2, |_| 0),
             digest: Digest::of_json(&(&settings.scope.hidden, &settings.sandbox, &settings.product.setup)),
         };
         let hidden = recipe.hidden.clone();
-        let bases = Arc::new(Bases::open(self.repository.clone(), runner.clone(), recipe, &self.folder.join("work"))?);
+        let bases = Arc::new(Bases::open(self.repository.clone(), runner.clone(), recipe, afresh.unwrap_or(&self.folder.join("work")))?);
         let repository = Arc::new(UserRepository {
             repository: self.repository.clone(),
             store: store.clone(),
@@ -84,6 +89,7 @@ impl Node {
             store.clone(),
             protection,
             verifiers,
+            settings.clone(),
         ));
         Ok(Machinery { runner, bases, checks, repository, store, settings: settings.clone() })
     }
@@ -142,10 +148,7 @@ impl Node {
             brokers: self.desk.get().cloned().map(|desk| Brokers {
                 desk,
                 product: shared(settings, false),
-                settings: settings.fleet,
-                passes_more: [&settings.sandbox.env, &settings.sandbox.carry, &settings.sandbox.read]
-                    .iter()
-                    .any(|granted| !granted.is_empty()),
+                settings: settings.clone(),
             }),
             shared: Shared::default(),
         }

@@ -2,6 +2,7 @@
 
 mod autonomous;
 mod bench;
+mod board;
 mod changes;
 pub mod commands;
 mod configuration;
@@ -9,6 +10,7 @@ mod demo;
 mod doctor;
 mod evidence;
 mod executors;
+mod export;
 mod goals;
 mod history;
 mod inbox;
@@ -22,12 +24,17 @@ mod outcomes;
 mod peers;
 mod portfolio;
 mod queries;
+mod records;
 mod recover;
 pub mod reply;
 mod reports;
 pub mod request;
+mod residuals;
 mod session;
 mod site;
+mod submissions;
+mod tasks;
+mod visible;
 mod vitals;
 
 use std::path::{Path, PathBuf};
@@ -47,7 +54,7 @@ pub use interruption::interruption;
 pub use machinery::Machinery;
 pub use peers::remote_file;
 use reply::Reply;
-use request::{
+use request::{AgentRequest, 
     BenchRequest, BudgetRequest, ChangeRequest, ConfigurationRequest, ContextRequest, ExecutorRequest, GateRequest,
     GoalRequest, InboxRequest, LedgerRequest, PolicyRequest, ReportRequest, Request, RunRequest,
 };
@@ -198,6 +205,12 @@ pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> 
             Ok(Reply::Runs { runs: node()?.runs(page, goal, before)? })
         }
         Request::Run(RunRequest::Show { id }) => node()?.run(id).map(|it| Reply::Run(it.into())),
+        Request::Run(RunRequest::Replay { id }) => node()?.replay(id).map(|it| Reply::Replayed(it.into())),
+        Request::Run(RunRequest::Export { id, output }) => node()?.export(id, &directory.join(output)).map(|it| Reply::Bundled(it.into())),
+        Request::Submission(request) => submissions::handle(request, directory, node),
+        Request::Task(request) => node()?.task(request),
+        Request::Residual(request) => node()?.residual(request),
+        Request::Agent(AgentRequest::Explain) => node()?.explain().map(Reply::Guidance),
         Request::Budget(BudgetRequest::Show) => node()?.budget().map(Reply::Budget),
         Request::Budget(BudgetRequest::Set(caps)) => node()?.set_budget(caps).map(Reply::Budget),
         Request::Executor(request) => match *request {

@@ -1,16 +1,18 @@
 //! Requests that only read.
 
 use ascender_actors::model::text::some_of;
-use ascender_actors::model::{
+use ascender_actors::model::{RunRole, 
     Branch, Change, Code, Condition, Ending, Fault, GoalId, GoalStatus, Health, Result, Run, RunId, State, Status,
 };
 use ascender_actors::ports::{Artifacts, Clock};
 
 use super::Node;
 use super::doctor::try_tier;
+use super::records::versions;
 use super::reply::{Check, Cost, Handover, RunDetail, RunEntry, Verified};
 use super::request::Page;
 use super::session::SystemClock;
+use crate::bundle::Pins;
 use crate::git::ACCEPTED;
 use crate::ledger::{Ledger, Store, Table};
 use crate::sandbox::Tier;
@@ -112,6 +114,7 @@ impl Node {
                 candidate,
                 started,
                 ended,
+                outcome: run.outcome(),
                 change,
                 cost: run.charge.map(Cost),
             }
@@ -119,16 +122,24 @@ impl Node {
         Ok(runs.iter().map(entry).collect())
     }
 
+    pub(super) fn find_run(&self, id: RunId) -> Result<Run> {
+        self.find(id.0)?.ok_or_else(|| Fault::new(Code::NotFound, format!("there is no run {id}"), "`ascender run list` shows the runs"))
+    }
+
     pub(super) fn run(&self, id: RunId) -> Result<RunDetail> {
-        let missing =
-            || Fault::new(Code::NotFound, format!("there is no run {id}"), "`ascender run list` shows the runs");
+        let (run, missing) = (self.find_run(id)?, || Fault::internal("a run has left the ledger"));
         let ledger = Ledger::open(&self.folder)?.ok_or_else(missing)?;
-        let run: Run = ledger.find(id.0)?.ok_or_else(missing)?;
         let change = run.change.map_or(Ok(None), |change| ledger.find::<Change>(change.0))?;
         let store = Store::open(&self.folder, u64::MAX)?;
         let attempt = run.attempt.clone().unwrap_or_default();
         let failing = run.verdict.as_ref().and_then(|verdict| verdict.log).filter(|log| Some(*log) != attempt.log);
         Ok(RunDetail {
+            role: RunRole::Producer,
+            reviews: run.reviews.clone(),
+            replay: ledger.find(id.0)?,
+            pins: Pins::of(&run),
+            versions: versions(&store, &run)?,
+            residuals: self.state()?.residuals.into_values().filter(|residual| residual.run == Some(id)).collect(),
             entry: self.entries(std::slice::from_ref(&run))?.pop().ok_or_else(missing)?,
             claim: Some(attempt.summary).filter(|summary| !summary.is_empty()),
             diff: store.text(attempt.candidate.map(|candidate| candidate.patch))?,

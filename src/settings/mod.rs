@@ -17,6 +17,7 @@ use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::checks::guards::is_secret_file;
 use crate::sandbox::Tier;
 pub use executor::{Adapter, Dialect, Executor, Mode, Prices};
 pub use file::{FILE, Source};
@@ -45,6 +46,7 @@ pub struct Settings {
     pub report: Reporting,
     pub notify: Notifying,
     pub fleet: Fleet,
+    pub submission: Submitting,
     pub gateway: Gatekeeping,
     pub limits: Limits,
     pub sandbox: Sandboxing,
@@ -119,7 +121,7 @@ pub struct Fleet {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String", extend("kind" = "duration"))]
     pub run_timeout: Duration,
-    /// You vouch that no check can read a secret, so brokers are always told what earlier attempts printed.
+    /// You vouch that no check can read a secret, so brokers and exported runs get what checks have printed.
     pub share_output: bool,
 }
 
@@ -127,6 +129,13 @@ impl Default for Fleet {
     fn default() -> Self {
         Self { lease: Duration::from_secs(30), run_timeout: Duration::from_secs(15 * 60), share_output: false }
     }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Submitting {
+    /// The keys whose bundles are shown as trusted, as `submission key` prints them. Trust never accepts anything.
+    pub signers: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -223,6 +232,13 @@ pub struct Sandboxing {
 impl Settings {
     pub fn gates(&self) -> &[Gate] {
         self.gate.as_deref().unwrap_or_default()
+    }
+
+    /// Whether a check of a tree with these files could read something that an outsider must not.
+    pub fn exposes_secrets<'a>(&self, mut files: impl Iterator<Item = &'a std::path::PathBuf>) -> bool {
+        let Sandboxing { env, carry, read, .. } = &self.sandbox;
+        let passes_more = [env, carry, read].iter().any(|granted| !granted.is_empty());
+        !self.fleet.share_output && (passes_more || files.any(|path| path.to_str().is_some_and(is_secret_file)))
     }
 
     pub fn rules(&self) -> Rules {

@@ -10,7 +10,7 @@ use super::{
 };
 
 /// Like a broker's lease, it lasts while its heartbeats do, on the owner's clock, and only its token's result counts.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TaskLease {
     pub token: Token,
     pub agent: String,
@@ -57,7 +57,7 @@ pub enum SubmissionStatus {
 }
 
 /// A submission, as the one candidate of a job.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Delivery {
     pub submission: SubmissionId,
     pub by: ExecutorId,
@@ -68,7 +68,7 @@ pub struct Delivery {
     pub brought_checks: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskOrder {
     /// The first of `among` that is still free.

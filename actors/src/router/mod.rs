@@ -22,6 +22,7 @@ pub use choice::{Choice, Wish, can_serve, choose};
 use meter::CallMeter;
 use outcome::Circumstances;
 use prompt::Brief;
+pub use prompt::judging;
 
 /// The longest that a broker keeps a lease that none of its executors can start on.
 const BRIEF_WAIT: Duration = Duration::from_secs(10);

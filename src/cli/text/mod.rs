@@ -10,7 +10,7 @@ use comfy_table::{Table, presets};
 use crate::git::ACCEPTED;
 use crate::node::reply::{
     Accepted, Check, Controlled, Cost, Demo, Diagnosis, Exported, GateOutcome, Handover, JobReport, Level, Recovered,
-    Recovery, Reply, RunDetail, Sealed, Verified,
+    Recovery, Reply, Sealed, Verified,
 };
 use executors::{advice, billing, budget, executor};
 
@@ -27,6 +27,8 @@ mod executors;
 mod lifecycle;
 mod peers;
 mod portfolio;
+mod records;
+mod tasks;
 mod vitals;
 
 pub use lifecycle::cycle;
@@ -109,7 +111,20 @@ pub fn render(reply: &Reply) -> String {
             job(page, report);
             report.handover.iter().for_each(|it| handover(page, it, None));
         }
-        Reply::Run(detail) => run(page, detail),
+        Reply::Run(detail) => records::run(page, detail),
+        Reply::Replayed(rerun) => records::replayed(page, rerun),
+        Reply::Bundled(bundled) => records::bundled(page, bundled),
+        Reply::Key { key } => say!(page, "{key}"),
+        Reply::Submission(detail) => records::submission(page, detail),
+        Reply::Submissions { submissions } => records::submissions(page, submissions),
+        Reply::Tasks { tasks } => tasks::offers(page, tasks),
+        Reply::Leased(leased) => tasks::leased(page, leased),
+        Reply::TaskFiles(files) => tasks::files(page, files),
+        Reply::Board(board) => tasks::board(page, board),
+        Reply::Guidance(guidance) => tasks::guidance(page, guidance),
+        Reply::Residual(entry) => records::residual(page, entry),
+        Reply::Residuals { residuals } => records::residuals(page, residuals),
+        Reply::ResidualDiff(diff) => records::residual_diff(page, diff),
         Reply::Runs { runs } => table(
             page,
             ["run", "goal", "executor", "status", "reason"],
@@ -357,38 +372,6 @@ fn demo(page: &mut String, Demo { folder, job: report, held_out }: &Demo) {
         );
     }
     report.handover.iter().for_each(|it| handover(page, it, folder.to_str()));
-}
-
-fn run(page: &mut String, detail: &RunDetail) {
-    let entry = &detail.entry;
-    let rows = [
-        ("run", Some(format!("{} ({})", entry.id, entry.status))),
-        ("reason", entry.reason.clone()),
-        (
-            "goal",
-            Some(format!(
-                "{}, generation {} ({}), candidate {} ({})",
-                entry.goal, entry.generation, entry.cohort, entry.candidate, entry.variant
-            )),
-        ),
-        ("executor", Some(entry.executor.to_string())),
-        ("signed by", detail.signed.as_ref().map(|signed| signed.key.clone())),
-        ("checked on", detail.verifier.map(|peer| peer.to_string())),
-        ("spent", entry.cost.map(|Cost(charge)| charge.to_string())),
-        ("parent", Some(detail.parent.short().into())),
-        ("started", Some(entry.started.to_string())),
-        ("change", entry.change.map(|change| change.to_string())),
-    ];
-    let gates = detail.gates.iter().map(|gate| ("gate", Some(format!("`{}` {gate}", headline(&gate.name, 80)))));
-    let caveats = detail.caveats.iter().map(|caveat| ("caveat", Some(caveat.clone())));
-    let guardrails =
-        detail.confirmation.iter().flat_map(|it| &it.guardrails).map(|it| ("guardrail", Some(it.to_string())));
-    facts(page, rows.into_iter().chain(gates).chain(guardrails).chain(caveats));
-    let said = detail.executor_output.as_ref().or(detail.claim.as_ref());
-    for (title, body) in [("The executor said", said), ("The failing output", detail.failing_output.as_ref())] {
-        body.iter().for_each(|body| block(page, title, &excerpt(body, LOG)));
-    }
-    detail.diff.iter().for_each(|diff| say!(page, "\n{}", diff.trim_end()));
 }
 
 fn gate(page: &mut String, GateOutcome { summary, how, seconds, output }: &GateOutcome) {

@@ -247,6 +247,8 @@ function runDetail(run) {
     h("div.row", h("h2", run.change ? `${run.change}, from ${run.id}` : run.id), h("span.grow", pill(run.status)), h("button", { onclick: () => dialog.close() }, "Close")),
     h("small", [`Goal ${run.goal}`, `generation ${run.generation}`, `by ${run.executor}`, `on ${run.parent.slice(0, 10)}`, cost].filter(Boolean).join(" · "), " · ", when(run.started)),
     part("What was established", h("p", prose(run.reason)), checks.length > 0 && list(checks, "", row => row)),
+    run.reviews.length > 0 && part("Reviews", run.reviews.map(it => h("p", `${capital(it.role)}, ${words(it.stance)}: ${it.summary}`))),
+    run.residuals.length > 0 && part("Open residuals", run.residuals.map(it => h("p", `${it.id}: `, prose(it.text)))),
     run.caveats.length > 0 && part("Caveats", run.caveats.map(caveat => h("p", prose(caveat)))),
     run.claim && part("What the executor says, unverified", h("p", run.claim)),
     part("Diff", run.diff ? listing(run.diff, true) : none("There is none, or it is no longer kept.")),

@@ -8,19 +8,21 @@ mod lifecycle;
 mod lines;
 mod peers;
 mod portfolio;
+mod records;
 mod schemas;
 mod vitals;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use ascender_actors::model::{
+use ascender_actors::model::{Rerun, Residual, Review, RunOutcome, RunRole, Submission, 
     Branch, Change, ChangeId, Code, CohortId, CommitId, Condition, Confirmation, ExecutorId, Fault, GateSummary, Goal,
     GoalId, Observation, PeerId, RunId, Signed, Status, Time, VariantId,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::bundle::Pins;
 use crate::sandbox::Tier;
 pub use bench::*;
 pub use envelope::*;
@@ -30,6 +32,7 @@ pub use lifecycle::*;
 pub use lines::*;
 pub use peers::*;
 pub use portfolio::*;
+pub use records::*;
 pub use schemas::*;
 pub use vitals::*;
 
@@ -126,6 +129,19 @@ pub enum Reply {
     Outcomes(Outcomes),
     ReportStatus(ReportStatus),
     Exported(Exported),
+    Replayed(Box<Rerun>),
+    Bundled(Box<Bundled>),
+    Key { key: String },
+    Submission(Box<SubmissionDetail>),
+    Submissions { submissions: Vec<Submission> },
+    Tasks { tasks: Vec<TaskEntry> },
+    Leased(Leased),
+    TaskFiles(TaskFiles),
+    Board(Board),
+    Residual(Box<ResidualEntry>),
+    Residuals { residuals: Vec<ResidualEntry> },
+    ResidualDiff(ResidualDiff),
+    Guidance(Guidance),
     /// It has all been written already, line by line.
     Streamed,
     Comparison(Box<Comparison>),
@@ -145,6 +161,11 @@ impl Reply {
             Self::Applied(applied) => applied.shortfall.clone(),
             Self::Sources(Sources { shortfall, .. }) | Self::Outcomes(Outcomes { shortfall, .. }) => shortfall.clone(),
             Self::Validated(validated) => validated.shortfall(),
+            Self::Bundled(bundled) => bundled.shortfall.clone(),
+            Self::Submission(detail) => detail.shortfall.clone(),
+            Self::Replayed(rerun) if !rerun.matches => {
+                Some(failed("the replay does not match the record", "do not rely on that run; `ascender residual list` shows what it blocks"))
+            }
             Self::Demo(demo) => demo.job.shortfall.clone(),
             Self::Gates { gates } if gates.iter().any(|gate| !gate.summary.passed) => {
                 Some(failed("a gate did not pass", "`ascender sandbox -- COMMAND` shows what a gate sees"))
@@ -260,6 +281,8 @@ pub struct RunEntry {
     pub candidate: u32,
     pub started: Time,
     pub ended: Option<Time>,
+    /// `None` until it has ended.
+    pub outcome: Option<RunOutcome>,
     pub change: Option<ChangeId>,
     pub cost: Option<Cost>,
 }
@@ -277,6 +300,15 @@ pub struct RunDetail {
     pub verifier: Option<PeerId>,
     pub gates: Vec<GateSummary>,
     pub confirmation: Option<Confirmation>,
+    pub role: RunRole,
+    pub reviews: Vec<Review>,
+    /// The latest.
+    pub replay: Option<Rerun>,
+    pub pins: Pins,
+    /// Of Ascender, the sandbox, the tools and the executor, with its budgets, as far as they are still kept.
+    pub versions: serde_json::Value,
+    /// Those of its own that are open.
+    pub residuals: Vec<Residual>,
     pub caveats: Vec<String>,
     /// These three are `None` also once retention has dropped them.
     pub diff: Option<String>,

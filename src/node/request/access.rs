@@ -8,6 +8,10 @@ use super::*;
 enum Access {
     Read,
     Steer,
+    /// It takes work or hands it in, as a broker does.
+    Work,
+    /// Anyone.
+    Open,
     /// It could widen what Ascender may do, or it runs or writes something on the owner's machine.
     Owner,
 }
@@ -16,6 +20,7 @@ impl Request {
     pub fn authorise(&self, role: Role) -> Result<()> {
         let (needs, hint) = match (self.access(), role) {
             (Access::Read, Role::Viewer | Role::Operator) | (Access::Steer, Role::Operator) => return Ok(()),
+            (Access::Work, Role::Operator | Role::Broker) | (Access::Open, _) => return Ok(()),
             (Access::Owner, _) => ("can be run only on the owner's machine", "run it there, on the command line"),
             _ => ("needs the role operator", "ask the owner for a ticket with that role"),
         };
@@ -67,6 +72,16 @@ impl Request {
             Self::Bench(BenchRequest::List(_) | BenchRequest::Show { .. }) => Read,
             Self::Bench(BenchRequest::Paired(_)) => Owner,
             Self::Portfolio(request) => request.access(),
+            Self::Agent(AgentRequest::Explain) | Self::Task(TaskRequest::Next { .. }) => Open,
+            Self::Task(TaskRequest::Lease { .. } | TaskRequest::Files { .. } | TaskRequest::Heartbeat { .. }) => Work,
+            Self::Task(TaskRequest::Submit { .. } | TaskRequest::Release { .. }) => Work,
+            Self::Task(TaskRequest::Board { .. }) | Self::Run(RunRequest::Replay { .. }) => Steer,
+            Self::Submission(SubmissionRequest::List(_) | SubmissionRequest::Show { .. } | SubmissionRequest::Key) => Read,
+            Self::Submission(SubmissionRequest::Accept { .. } | SubmissionRequest::Reject { .. }) => Steer,
+            Self::Submission(SubmissionRequest::Verify { .. } | SubmissionRequest::Submit { .. }) => Owner,
+            Self::Residual(ResidualRequest::List(_) | ResidualRequest::Show { .. } | ResidualRequest::Diff { .. }) => Read,
+            Self::Residual(ResidualRequest::Promote { .. }) => Steer,
+            Self::Residual(ResidualRequest::Waive { .. }) | Self::Run(RunRequest::Export { .. }) => Owner,
             Self::Vitals { .. } | Self::Report(ReportRequest::Status) | Self::Source(SourceRequest::List) => Read,
             Self::Metric(MetricRequest::List | MetricRequest::History { .. }) | Self::Vital(VitalRequest::List) => Read,
             Self::Evaluation(EvaluationRequest::Show) | Self::Outcome(OutcomeRequest::List) => Read,

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use ascender_actors::model::{Decision, GoalId, Order, Time};
 use clap::{Args, Subcommand, ValueEnum, value_parser};
 
-use super::{Page, label, named};
+use super::{Roles, Page, label, named};
 
 #[derive(Debug, Args)]
 pub struct Autonomous {
@@ -44,6 +44,8 @@ pub struct AddGoal {
     /// A command that must pass for the goal to be met, or the name of a gate in the settings
     #[arg(long = "gate", value_name = "CMD")]
     pub gates: Vec<String>,
+    #[command(flatten)]
+    pub roles: Roles,
     /// A metric from the settings, to improve
     #[arg(long, value_name = "NAME")]
     pub metric: Option<String>,

@@ -8,6 +8,7 @@ mod interfaces;
 mod lifecycle;
 mod peers;
 mod portfolio;
+mod records;
 
 use std::path::PathBuf;
 
@@ -22,6 +23,7 @@ pub use interfaces::*;
 pub use lifecycle::*;
 pub use peers::*;
 pub use portfolio::*;
+pub use records::*;
 
 #[derive(Debug, Subcommand)]
 pub enum Request {
@@ -104,6 +106,18 @@ pub enum Request {
     /// Whether a goal was worth meeting
     #[command(subcommand)]
     Outcome(OutcomeRequest),
+    /// Work for outside agents: lease a goal, and hand in a change
+    #[command(subcommand)]
+    Task(TaskRequest),
+    /// Changes that were made elsewhere
+    #[command(subcommand)]
+    Submission(SubmissionRequest),
+    /// Failed checks, unchecked claims, missing evidence and gaps in Authority
+    #[command(subcommand)]
+    Residual(ResidualRequest),
+    /// Guidance for an agent that is new here
+    #[command(subcommand)]
+    Agent(AgentRequest),
     /// Other machines: invite them, join an owner, list and revoke
     #[command(subcommand)]
     Peer(PeerRequest),
@@ -240,6 +254,8 @@ pub struct Means {
     /// A command that must pass for the goal to be met, or the name of a gate in the settings
     #[arg(long = "gate", value_name = "CMD")]
     pub gates: Vec<String>,
+    #[command(flatten)]
+    pub roles: Roles,
     /// A command that edits files, given the prompt on stdin, in place of the executors in the settings
     #[arg(long, value_name = "CMD")]
     pub agent: Option<String>,
@@ -281,6 +297,15 @@ pub enum RunRequest {
     Show {
         /// As in `run list`
         id: RunId,
+    },
+    /// Verify a run again from a clean start, measuring any gain afresh; exits 1 if it does not match
+    Replay { id: RunId },
+    /// Write a signed bundle that anyone can check, and submit to another clone
+    Export {
+        id: RunId,
+        /// A new or empty folder
+        #[arg(long, value_name = "DIR")]
+        output: PathBuf,
     },
 }
 
