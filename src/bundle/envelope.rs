@@ -52,12 +52,15 @@ impl Envelope {
             let signer = PublicKey::from_bytes(&hex::decode(keyid).ok()?.try_into().ok()?).ok()?;
             Some((signer, BASE64_STANDARD.decode(payload).ok()?, BASE64_STANDARD.decode(sig).ok()?.try_into().ok()?))
         };
-        let (signer, payload, signature): (_, _, [u8; 64]) = read().ok_or("is not a DSSE envelope with one Ed25519 signature")?;
+        let (signer, payload, signature): (_, _, [u8; 64]) =
+            read().ok_or("is not a DSSE envelope with one Ed25519 signature")?;
         if !signer.signed_bare(&signed_bytes(&payload), &signature) {
             return Err("has a signature that does not match");
         }
         // DSSE signs none of the envelope's own spelling, so there is only one.
-        (Self::of(&payload, signer, &signature).to_bytes() == bytes).then_some((signer, payload)).ok_or("is not spelt as it was written")
+        (Self::of(&payload, signer, &signature).to_bytes() == bytes)
+            .then_some((signer, payload))
+            .ok_or("is not spelt as it was written")
     }
 }
 
@@ -68,8 +71,13 @@ pub fn signing_key(state: &Path) -> Result<Identity> {
     let (lock, file) = (lock_file(&folder.join("signing.lock"))?, folder.join("signing"));
     lock.lock().doing("wait for the signing key")?;
     match read_if_present(&file)? {
-        Some(stored) => hex::decode_to_slice(stored, &mut secret)
-            .map_err(|_| Fault::new(Code::Io, format!("{} cannot be read", file.display()), "restore it, or delete it to get a new key"))?,
+        Some(stored) => hex::decode_to_slice(stored, &mut secret).map_err(|_| {
+            Fault::new(
+                Code::Io,
+                format!("{} cannot be read", file.display()),
+                "restore it, or delete it to get a new key",
+            )
+        })?,
         None => {
             getrandom::fill(&mut secret).map_err(Fault::internal)?;
             write_durably(&file, hex::encode(secret).as_bytes())?;

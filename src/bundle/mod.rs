@@ -51,24 +51,45 @@ pub struct Bundle {
 
 impl Bundle {
     /// Whole or not at all, and only where there is nothing yet.
-    pub fn write(folder: &Path, predicate: Predicate, artifacts: &BTreeMap<String, Vec<u8>>, key: &Identity) -> Result<()> {
+    pub fn write(
+        folder: &Path,
+        predicate: Predicate,
+        artifacts: &BTreeMap<String, Vec<u8>>,
+        key: &Identity,
+    ) -> Result<()> {
         let doing = format!("write a bundle in {}", folder.display());
-        if folder.is_file() || if_present(fs::read_dir(folder)).doing(&doing)?.is_some_and(|mut entries| entries.next().is_some()) {
-            return Err(Fault::new(Code::Usage, format!("{} is not an empty folder", folder.display()), "name a new one"));
+        if folder.is_file()
+            || if_present(fs::read_dir(folder)).doing(&doing)?.is_some_and(|mut entries| entries.next().is_some())
+        {
+            return Err(Fault::new(
+                Code::Usage,
+                format!("{} is not an empty folder", folder.display()),
+                "name a new one",
+            ));
         }
         if artifacts.values().map(|bytes| bytes.len() as u64).sum::<u64>() > LARGEST_BUNDLE {
-            return Err(Fault::new(Code::LimitExceeded, "the run's files and logs are larger than 256 MiB", "hand the change over with git"));
+            return Err(Fault::new(
+                Code::LimitExceeded,
+                "the run's files and logs are larger than 256 MiB",
+                "hand the change over with git",
+            ));
         }
-        let entry = |(name, bytes): (&String, &Vec<u8>)| (name.clone(), Entry { sha256: Digest::of(bytes), bytes: bytes.len() as u64 });
+        let entry = |(name, bytes): (&String, &Vec<u8>)| {
+            (name.clone(), Entry { sha256: Digest::of(bytes), bytes: bytes.len() as u64 })
+        };
         let manifest = pretty(&Manifest { artifacts: artifacts.iter().map(entry).collect() })?;
         let subjects = [(MANIFEST, Some(&manifest)), (EDITS, artifacts.get(EDITS))];
-        let statement = Statement::new(subjects.into_iter().filter_map(|(name, bytes)| Some((name, Digest::of(bytes?)))), predicate);
+        let statement = Statement::new(
+            subjects.into_iter().filter_map(|(name, bytes)| Some((name, Digest::of(bytes?)))),
+            predicate,
+        );
         let envelope = Envelope::seal(&pretty(&statement)?, key).to_bytes();
 
         let write = || {
             let target = folder.canonicalize().or_else(|_| std::path::absolute(folder))?;
             let parent = target.parent().unwrap_or(&target);
-            let draft = fs::create_dir_all(parent).and_then(|()| tempfile::Builder::new().prefix(".ascender-bundle-").tempdir_in(parent))?;
+            let draft = fs::create_dir_all(parent)
+                .and_then(|()| tempfile::Builder::new().prefix(".ascender-bundle-").tempdir_in(parent))?;
             fs::create_dir(draft.path().join(ARTIFACTS))?;
             let files = artifacts.values().map(|bytes| (format!("{ARTIFACTS}/{}", Digest::of(bytes)), bytes));
             for (name, bytes) in files.chain([(MANIFEST.into(), &manifest), (ENVELOPE.into(), &envelope)]) {
@@ -82,8 +103,14 @@ impl Bundle {
 
     /// Each file is read once, so what is checked is what is used.
     pub fn open(folder: &Path) -> Result<Self> {
-        if !folder.is_dir() || [ENVELOPE, MANIFEST, ARTIFACTS].iter().all(|name| folder.join(name).symlink_metadata().is_err()) {
-            return Err(Fault::new(Code::NotFound, format!("{} is not a bundle", folder.display()), "name a folder that `ascender run export` wrote"));
+        if !folder.is_dir()
+            || [ENVELOPE, MANIFEST, ARTIFACTS].iter().all(|name| folder.join(name).symlink_metadata().is_err())
+        {
+            return Err(Fault::new(
+                Code::NotFound,
+                format!("{} is not a bundle", folder.display()),
+                "name a folder that `ascender run export` wrote",
+            ));
         }
         let envelope = read(folder, ENVELOPE, LARGEST_INDEX)?;
         let (signer, payload) = Envelope::open(&envelope).map_err(|why| altered(format!("{ENVELOPE} {why}")))?;
@@ -92,9 +119,11 @@ impl Bundle {
         if statement.subject(MANIFEST) != Some(Digest::of(&manifest)) {
             return Err(altered(format!("{MANIFEST} is not the one that was signed")));
         }
-        let (manifest, mut artifacts, mut room): (Manifest, _, _) = (parse(MANIFEST, &manifest)?, BTreeMap::new(), LARGEST_BUNDLE);
+        let (manifest, mut artifacts, mut room): (Manifest, _, _) =
+            (parse(MANIFEST, &manifest)?, BTreeMap::new(), LARGEST_BUNDLE);
         for (name, Entry { sha256, bytes }) in &manifest.artifacts {
-            let too_large = || Fault::new(Code::LimitExceeded, "the bundle is larger than 256 MiB", "ask for a smaller one");
+            let too_large =
+                || Fault::new(Code::LimitExceeded, "the bundle is larger than 256 MiB", "ask for a smaller one");
             room = room.checked_sub(*bytes).ok_or_else(too_large)?;
             let content = read(folder, &format!("{ARTIFACTS}/{sha256}"), *bytes)?;
             if Digest::of(&content) != *sha256 {
@@ -130,7 +159,9 @@ fn read(folder: &Path, name: &str, most: u64) -> Result<Vec<u8>> {
     let (file, doing) = (folder.join(name), format!("read the bundle's {name}"));
     match if_present(file.symlink_metadata()).doing(&doing)? {
         None => Err(altered(format!("{name} is missing"))),
-        Some(found) if !found.is_file() || found.len() > most => Err(altered(format!("{name} is not the file that was signed"))),
+        Some(found) if !found.is_file() || found.len() > most => {
+            Err(altered(format!("{name} is not the file that was signed")))
+        }
         Some(_) => fs::read(file).doing(&doing),
     }
 }
@@ -138,7 +169,10 @@ fn read(folder: &Path, name: &str, most: u64) -> Result<Vec<u8>> {
 /// The signature holds, so its signer wrote it this way.
 fn parse<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> Result<T> {
     serde_json::from_slice(bytes).map_err(|why| {
-        let message = format!("the bundle is signed, but {name} is not in a form that this Ascender knows: {}", headline(&why.to_string(), 200));
+        let message = format!(
+            "the bundle is signed, but {name} is not in a form that this Ascender knows: {}",
+            headline(&why.to_string(), 200)
+        );
         Fault::new(Code::NewerFormat, message, "upgrade Ascender, or ask for the run to be exported again")
     })
 }
@@ -148,5 +182,9 @@ fn pretty(value: &impl Serialize) -> Result<Vec<u8>> {
 }
 
 fn altered(why: String) -> Fault {
-    Fault::new(Code::BundleAltered, format!("the bundle has been altered: {why}"), "get it again, by a way that keeps every byte, such as tar or zip")
+    Fault::new(
+        Code::BundleAltered,
+        format!("the bundle has been altered: {why}"),
+        "get it again, by a way that keeps every byte, such as tar or zip",
+    )
 }

@@ -1,7 +1,8 @@
 //! An in-toto statement about one run. All of it is its signer's word.
 
 use ascender_actors::model::{
-    CommitId, Confirmation, Digest, ExecutorId, Gate, GateSummary, Metric, Review, Run, RunId, RunOutcome, RunRole, Status, Time,
+    CommitId, Confirmation, Digest, ExecutorId, Gate, GateSummary, Metric, Review, Run, RunId, RunOutcome, RunRole,
+    Status, Time,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -101,7 +102,8 @@ pub struct Pins {
 
 impl Statement {
     pub fn new(subjects: impl Iterator<Item = (&'static str, Digest)>, predicate: Predicate) -> Self {
-        let subject = subjects.map(|(name, sha256)| Subject { name: name.into(), digest: Digests { sha256 } }).collect();
+        let subject =
+            subjects.map(|(name, sha256)| Subject { name: name.into(), digest: Digests { sha256 } }).collect();
         Self { kind: Kind::Statement, subject, predicate_type: PredicateType::Run, predicate }
     }
 

@@ -39,7 +39,8 @@ impl Checks {
         for tool in TOOLS.iter().filter(|(word, _)| words.contains(word)).flat_map(|(_, tools)| *tools) {
             if !known.contains_key(tool) {
                 let mut workspace = self.runner.sandbox().workspace(&self.bases.get(tree)?.stack(false, None, None))?;
-                let command = CommandLine::Shell(format!("{tool} {}", if *tool == "go" { "version" } else { "--version" }));
+                let command =
+                    CommandLine::Shell(format!("{tool} {}", if *tool == "go" { "version" } else { "--version" }));
                 let ran = self.runner.command(&command, Duration::from_secs(10)).run(workspace.as_mut())?;
                 known.insert(tool, ran.failure().is_none().then(|| headline(&ran.output(), 120)));
             }

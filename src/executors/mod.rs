@@ -110,13 +110,16 @@ impl Work {
 impl ports::Executors for Executors {
     fn call(&self, call: &Call, meter: Arc<dyn Meter>) -> Result<Answer> {
         let time = call.allowance.and_then(|allowance| allowance.time);
-        let executor =
-            match if call.lease.is_some() || call.delivery.is_some() { Ok(Executor::new(Adapter::Command)) } else { self.find(&call.executor) } {
-                Ok(executor) => {
-                    Executor { timeout: time.map_or(executor.timeout, |time| time.min(executor.timeout)), ..executor }
-                }
-                Err(fault) => return Ok(Answer { refusal: Some(Refusal::Unfit(fault)), ..Answer::default() }),
-            };
+        let executor = match if call.lease.is_some() || call.delivery.is_some() {
+            Ok(Executor::new(Adapter::Command))
+        } else {
+            self.find(&call.executor)
+        } {
+            Ok(executor) => {
+                Executor { timeout: time.map_or(executor.timeout, |time| time.min(executor.timeout)), ..executor }
+            }
+            Err(fault) => return Ok(Answer { refusal: Some(Refusal::Unfit(fault)), ..Answer::default() }),
+        };
         let (narrator, errand) = (self.narrator.clone(), call.errand);
         let tab = Tab::new(
             meter,
@@ -169,7 +172,9 @@ impl ports::Executors for Executors {
     }
 
     fn has_secrets(&self, tree: &Tree) -> Result<bool> {
-        self.brokers.as_ref().map_or(Ok(false), |brokers| Ok(brokers.settings.exposes_secrets(self.bases.get(tree)?.listing.files.keys())))
+        self.brokers.as_ref().map_or(Ok(false), |brokers| {
+            Ok(brokers.settings.exposes_secrets(self.bases.get(tree)?.listing.files.keys()))
+        })
     }
 
     fn probe(&self, executor: &ExecutorId) -> Result<()> {

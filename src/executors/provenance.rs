@@ -26,10 +26,14 @@ impl Programs {
         let file = which::which(name).ok()?.canonicalize().ok()?;
         let (key, mut known) = ((file.clone(), file.metadata().ok()?.modified().ok()?), self.0.lock());
         if !known.contains_key(&key) {
-            let package = |folder: &Path| serde_json::from_slice::<Value>(&std::fs::read(folder.join("package.json")).ok()?).ok();
+            let package =
+                |folder: &Path| serde_json::from_slice::<Value>(&std::fs::read(folder.join("package.json")).ok()?).ok();
             let installed = file.ancestors().take(4).filter(|folder| folder.iter().any(|part| part == "node_modules"));
             let version = installed.filter_map(package).next().map(|package| package["version"].clone());
-            known.insert(key.clone(), json!({ "name": name.file_name()?.to_str(), "version": version, "sha256": hash(&file)? }));
+            known.insert(
+                key.clone(),
+                json!({ "name": name.file_name()?.to_str(), "version": version, "sha256": hash(&file)? }),
+            );
         }
         known.get(&key).cloned()
     }

@@ -10,11 +10,24 @@ use super::Git;
 use crate::bases::{Edits, File, is_plain};
 
 /// `originals` gives the files at those paths. The error is git's complaint about the diff.
-pub fn apply_patch(patch: &str, scratch: &Path, originals: impl FnOnce(BTreeSet<String>) -> Result<Edits>) -> Result<Result<Edits, String>> {
+pub fn apply_patch(
+    patch: &str,
+    scratch: &Path,
+    originals: impl FnOnce(BTreeSet<String>) -> Result<Edits>,
+) -> Result<Result<Edits, String>> {
     let folder = tempfile::TempDir::new_in(scratch).doing("make a folder for a diff")?;
     Git::at(folder.path()).args(["init", "-q", "--template="]).run()?;
     let apply = |options: &[&str]| {
-        let plain = ["-c", "core.autocrlf=false", "-c", "core.symlinks=true", "-c", "core.attributesFile=/dev/null", "apply", "--whitespace=nowarn"];
+        let plain = [
+            "-c",
+            "core.autocrlf=false",
+            "-c",
+            "core.symlinks=true",
+            "-c",
+            "core.attributesFile=/dev/null",
+            "apply",
+            "--whitespace=nowarn",
+        ];
         Git::at(folder.path()).args(plain).args(options).stdin(patch.into()).attempt()
     };
     // Models miscount a hunk's lines, and git can count them again.
@@ -39,7 +52,8 @@ pub fn apply_patch(patch: &str, scratch: &Path, originals: impl FnOnce(BTreeSet<
     let root = folder.path().canonicalize().doing("read the result of a diff")?;
     for (path, file) in &mut edits.0 {
         // A link that the diff made must not lead the reading out of the folder.
-        let path = Some(root.join(path)).filter(|path| path.parent().is_some_and(|it| it.canonicalize().is_ok_and(|real| real == it)));
+        let path = Some(root.join(path))
+            .filter(|path| path.parent().is_some_and(|it| it.canonicalize().is_ok_and(|real| real == it)));
         *file = path.and_then(|path| File::read(&path).ok());
     }
     Ok(Ok(edits))

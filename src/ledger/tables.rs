@@ -1,8 +1,8 @@
 //! Tables for queries. They are written with the events and can be rebuilt from them; no decision reads them.
 
-use ascender_actors::model::{Rerun, Residual, Submission, 
-    Benchmark, Change, Context, Event, Generation, Goal, Lesson, Note, Observation, Peer, Record, Result, Row, Run,
-    State, Time, to_json,
+use ascender_actors::model::{
+    Benchmark, Change, Context, Event, Generation, Goal, Lesson, Note, Observation, Peer, Record, Rerun, Residual,
+    Result, Row, Run, State, Submission, Time, to_json,
 };
 use rusqlite::OptionalExtension;
 use serde::de::DeserializeOwned;

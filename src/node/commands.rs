@@ -21,6 +21,8 @@ const OWNER_OPTS_IN: u8 = 1 << 3;
 const TOOL: u8 = 1 << 4;
 /// An MCP tool for brokers.
 const BROKER: u8 = 1 << 5;
+/// It only reads, and still is not for viewers.
+const NO_VIEWER: u8 = 1 << 6;
 
 /// The command, its kind, its flags, and the variants of `Reply` or `Line` that it answers with.
 pub struct Row(&'static str, CommandKind, u8, &'static str);
@@ -53,6 +55,28 @@ const CATALOG: &[Row] = &[
     Row("goal delete", Queued, WRITES, "Acknowledged"),
     Row("run list", Immediate, READS | TOOL, "Runs"),
     Row("run show", Immediate, READS | TOOL, "Run"),
+    Row("run replay", Queued, WRITES | NETWORK | TOOL, "Replayed"),
+    Row("run export", Immediate, WRITES, "Bundled"),
+    Row("submission verify", Immediate, READS, "Bundled"),
+    Row("submission submit", Queued, WRITES, "Submission"),
+    Row("submission list", Immediate, READS | TOOL, "Submissions"),
+    Row("submission show", Immediate, READS | TOOL, "Submission"),
+    Row("submission accept", Attaches, WORKS, "Submission"),
+    Row("submission reject", Queued, WRITES, "Submission"),
+    Row("submission key", Immediate, WRITES, "Key"),
+    Row("task next", Immediate, READS | TOOL | BROKER, "Tasks"),
+    Row("task lease", Queued, WRITES | TOOL | BROKER, "Leased"),
+    Row("task files", Immediate, READS | NO_VIEWER | TOOL | BROKER, "TaskFiles"),
+    Row("task heartbeat", Queued, WRITES | TOOL | BROKER, "Leased"),
+    Row("task submit", Attaches, WORKS | TOOL | BROKER, "Submission"),
+    Row("task release", Queued, WRITES | TOOL | BROKER, "Controlled"),
+    Row("task board", Immediate, READS | NETWORK | NO_VIEWER | TOOL, "Board"),
+    Row("residual list", Immediate, READS | TOOL, "Residuals"),
+    Row("residual show", Immediate, READS | TOOL, "Residual"),
+    Row("residual diff", Immediate, READS, "ResidualDiff"),
+    Row("residual promote", Queued, WRITES | TOOL, "Acknowledged"),
+    Row("residual waive", Queued, WRITES, "Residual"),
+    Row("agent explain", Immediate, READS | TOOL | BROKER, "Guidance"),
     Row("change list", Immediate, READS | TOOL, "Changes"),
     Row("change explain", Immediate, WORKS | OWNER_OPTS_IN | TOOL, "Explanation"),
     Row("change apply", Queued, WRITES, "Applied"),
@@ -164,7 +188,7 @@ impl Row {
     pub fn is_offered_to(&self, role: Role) -> bool {
         match role {
             Role::Operator => self.has(TOOL),
-            Role::Viewer => self.has(TOOL) && !self.tool_writes(),
+            Role::Viewer => self.has(TOOL) && !self.has(NO_VIEWER) && !self.tool_writes(),
             Role::Broker => self.has(BROKER),
             Role::Verifier => false,
         }

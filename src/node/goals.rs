@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use ascender_actors::agenda::{Entry, Obstacle, agenda};
 use ascender_actors::model::text::{headline, word};
-use ascender_actors::model::{GoalSpec, 
-    Code, Context, Fault, Goal, GoalId, GoalStatus, Input, Order, Pursuit, Result, State, Terms,
+use ascender_actors::model::{
+    Code, Context, Fault, Goal, GoalId, GoalSpec, GoalStatus, Input, Order, Pursuit, Result, State, Terms,
 };
 use ascender_actors::outcomes::Case;
 use ascender_actors::ports::{Clock, Inbox as _};
@@ -56,7 +56,10 @@ impl Node {
             ..usual
         };
         let outcome = request.outcome_measure.map(|name| self.contract(&name, &settings)).transpose()?.map(Box::new);
-        let spec = GoalSpec { roles: request.roles.required(), ..goal_spec(self.text(request.text)?, &request.gates, metric, &settings)? };
+        let spec = GoalSpec {
+            roles: request.roles.required(),
+            ..goal_spec(self.text(request.text)?, &request.gates, metric, &settings)?
+        };
         // Looking at another branch changes nothing: the goal is for the one that the owner builds on.
         let branch = state.base.map_or_else(|| self.repository.base_branch(None), Ok)?;
         self.acknowledge(

@@ -55,8 +55,7 @@ impl Node {
         Deliver { text, means, max_turns, candidates, escalate, no_plan }: Deliver,
     ) -> Result<JobReport> {
         let settings = self.settings_for_work()?;
-        let (spec, plans) =
-            (means.goal(self.text(text)?, None, &settings)?, !no_plan && settings.lifecycle.planning);
+        let (spec, plans) = (means.goal(self.text(text)?, None, &settings)?, !no_plan && settings.lifecycle.planning);
         let effort = Effort { plans, escalates: escalate, ..Pace::default().effort(max_turns, candidates) };
         self.pursue(
             &settings,
@@ -66,8 +65,7 @@ impl Node {
 
     pub(super) fn optimize(&self, Optimize { text, contest, generations }: Optimize) -> Result<JobReport> {
         let settings = self.settings_for_work()?;
-        let spec =
-            contest.means.goal(self.text(text)?, Some(metric(&contest.yardstick, &settings)?), &settings)?;
+        let spec = contest.means.goal(self.text(text)?, Some(metric(&contest.yardstick, &settings)?), &settings)?;
         let effort = contest.pace.effort(generations, contest.candidates.unwrap_or(USUAL_CANDIDATES));
         self.pursue(
             &settings,
@@ -305,7 +303,9 @@ fn shortfall(Pursuit { goal, job, setbacks, blocked_by, .. }: &Pursuit, state: &
     if let Some(Ending::Held(fault)) = &job.ending {
         return Some(fault.clone());
     }
-    if let Some(residual) = blocked_by.iter().find_map(|id| state.residuals.get(id)).filter(|_| goal.status == GoalStatus::Met) {
+    if let Some(residual) =
+        blocked_by.iter().find_map(|id| state.residuals.get(id)).filter(|_| goal.status == GoalStatus::Met)
+    {
         let hint = format!("`ascender residual show {}` says what settles it", residual.id);
         return Some(Fault::new(Code::GoalNotMet, format!("the goal is not done: {}", residual.text), hint));
     }

@@ -54,7 +54,12 @@ impl Node {
             digest: Digest::of_json(&(&settings.scope.hidden, &settings.sandbox, &settings.product.setup)),
         };
         let hidden = recipe.hidden.clone();
-        let bases = Arc::new(Bases::open(self.repository.clone(), runner.clone(), recipe, afresh.unwrap_or(&self.folder.join("work")))?);
+        let bases = Arc::new(Bases::open(
+            self.repository.clone(),
+            runner.clone(),
+            recipe,
+            afresh.unwrap_or(&self.folder.join("work")),
+        )?);
         let repository = Arc::new(UserRepository {
             repository: self.repository.clone(),
             store: store.clone(),

@@ -54,9 +54,9 @@ pub use interruption::interruption;
 pub use machinery::Machinery;
 pub use peers::remote_file;
 use reply::Reply;
-use request::{AgentRequest, 
-    BenchRequest, BudgetRequest, ChangeRequest, ConfigurationRequest, ContextRequest, ExecutorRequest, GateRequest,
-    GoalRequest, InboxRequest, LedgerRequest, PolicyRequest, ReportRequest, Request, RunRequest,
+use request::{
+    AgentRequest, BenchRequest, BudgetRequest, ChangeRequest, ConfigurationRequest, ContextRequest, ExecutorRequest,
+    GateRequest, GoalRequest, InboxRequest, LedgerRequest, PolicyRequest, ReportRequest, Request, RunRequest,
 };
 pub use session::runtime;
 pub use site::Site;
@@ -206,7 +206,9 @@ pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> 
         }
         Request::Run(RunRequest::Show { id }) => node()?.run(id).map(|it| Reply::Run(it.into())),
         Request::Run(RunRequest::Replay { id }) => node()?.replay(id).map(|it| Reply::Replayed(it.into())),
-        Request::Run(RunRequest::Export { id, output }) => node()?.export(id, &directory.join(output)).map(|it| Reply::Bundled(it.into())),
+        Request::Run(RunRequest::Export { id, output }) => {
+            node()?.export(id, &directory.join(output)).map(|it| Reply::Bundled(it.into()))
+        }
         Request::Submission(request) => submissions::handle(request, directory, node),
         Request::Task(request) => node()?.task(request),
         Request::Residual(request) => node()?.residual(request),

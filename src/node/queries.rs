@@ -1,8 +1,9 @@
 //! Requests that only read.
 
 use ascender_actors::model::text::some_of;
-use ascender_actors::model::{RunRole, 
-    Branch, Change, Code, Condition, Ending, Fault, GoalId, GoalStatus, Health, Result, Run, RunId, State, Status,
+use ascender_actors::model::{
+    Branch, Change, Code, Condition, Ending, Fault, GoalId, GoalStatus, Health, Result, Run, RunId, RunRole, State,
+    Status,
 };
 use ascender_actors::ports::{Artifacts, Clock};
 
@@ -123,7 +124,9 @@ impl Node {
     }
 
     pub(super) fn find_run(&self, id: RunId) -> Result<Run> {
-        self.find(id.0)?.ok_or_else(|| Fault::new(Code::NotFound, format!("there is no run {id}"), "`ascender run list` shows the runs"))
+        self.find(id.0)?.ok_or_else(|| {
+            Fault::new(Code::NotFound, format!("there is no run {id}"), "`ascender run list` shows the runs")
+        })
     }
 
     pub(super) fn run(&self, id: RunId) -> Result<RunDetail> {

@@ -1,6 +1,8 @@
 //! `run replay`, and what a run has pinned.
 
-use ascender_actors::model::{ChangeStatus, Change, Code, Conditions, Digest, Doing, Fault, Input, Rerun, Result, Run, RunId};
+use ascender_actors::model::{
+    Change, ChangeStatus, Code, Conditions, Digest, Doing, Fault, Input, Rerun, Result, Run, RunId,
+};
 use ascender_actors::ports::Artifacts;
 use ascender_actors::replay;
 use serde::de::DeserializeOwned;
@@ -37,7 +39,8 @@ pub(super) fn versions(store: &Store, run: &Run) -> Result<Value> {
 
 /// The settings that it was judged under, with today's limits on what a sandbox may see.
 pub(super) fn settings_then(conditions: &Conditions, now: &Settings) -> Result<Settings> {
-    let then: Settings = serde_json::from_value(conditions.surroundings["settings"].clone()).map_err(Fault::internal)?;
+    let then: Settings =
+        serde_json::from_value(conditions.surroundings["settings"].clone()).map_err(Fault::internal)?;
     Ok(Settings { sandbox: now.sandbox.clone(), limits: now.limits, ..then })
 }
 
@@ -46,9 +49,17 @@ impl Node {
     pub(super) fn conditions(&self, store: &Store, run: &Run) -> Result<Conditions> {
         let Run { id, parent, .. } = run;
         let candidate = run.candidate().filter(|_| run.findings.is_some());
-        let candidate = candidate.ok_or_else(|| usage(format!("{id} has no candidate that was checked"), format!("`ascender run show {id}` says why")))?;
+        let candidate = candidate.ok_or_else(|| {
+            usage(format!("{id} has no candidate that was checked"), format!("`ascender run show {id}` says why"))
+        })?;
         let is_kept = store.get(candidate.digest)?.is_some() && self.repository.resolve(&parent.0)?.is_some();
-        let gone = || Fault::new(Code::NotFound, format!("the files of {id} are no longer kept"), "only what a change rests on is kept for good");
+        let gone = || {
+            Fault::new(
+                Code::NotFound,
+                format!("the files of {id} are no longer kept"),
+                "only what a change rests on is kept for good",
+            )
+        };
         pinned(store, run.conditions)?.filter(|_| is_kept).ok_or_else(gone)
     }
 
@@ -62,14 +73,17 @@ impl Node {
         let clear = || if folder.exists() { remove_tree(&folder).doing("clear the last replay") } else { Ok(()) };
         lock.lock().doing("wait for another replay").and_then(|()| clear())?;
 
-        self.console.notice(&format!("checking {} and then {id} afresh, with nothing built before", run.parent.short()));
+        self.console
+            .notice(&format!("checking {} and then {id} afresh, with nothing built before", run.parent.short()));
         let machinery = self.machinery_in(&settings_then(&conditions, &now)?, Some(&folder))?;
         let rerun = replay(self.workshop(&machinery, &self.lineup(&self.state()?, Selection::All)?), conditions, &run);
         drop(machinery);
         let mut rerun = clear().and(rerun)?;
 
         let change = run.change.map_or(Ok(None), |change| self.find::<Change>(change.0))?;
-        rerun.change = change.filter(|it| !matches!(it.status, ChangeStatus::Reverted | ChangeStatus::ConcurrentChange)).map(|it| it.id);
+        rerun.change = change
+            .filter(|it| !matches!(it.status, ChangeStatus::Reverted | ChangeStatus::ConcurrentChange))
+            .map(|it| it.id);
         self.submit(&Input::Replayed(rerun.clone().into())).map(|_| rerun)
     }
 }

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use ascender_actors::model::{
-    Code, Doubt, Fault, GoalId, GoalSpec, GoalStatus, Input, Residual, ResidualId, Result, State, Terms, Time, counterexample,
+    Code, Doubt, Fault, GoalId, GoalSpec, GoalStatus, Input, Residual, ResidualId, Result, State, Terms, Time,
+    counterexample,
 };
 use ascender_actors::ports::Clock;
 
@@ -17,9 +18,13 @@ use super::session::SystemClock;
 impl Node {
     pub(super) fn residual(&self, request: ResidualRequest) -> Result<Reply> {
         Ok(match request {
-            ResidualRequest::List(page) => Reply::Residuals { residuals: self.ranked_residuals(&self.state()?).into_iter().take(page.most()).collect() },
+            ResidualRequest::List(page) => Reply::Residuals {
+                residuals: self.ranked_residuals(&self.state()?).into_iter().take(page.most()).collect(),
+            },
             ResidualRequest::Show { id } => Reply::Residual(self.show_residual(id)?.into()),
-            ResidualRequest::Diff { since, until } => Reply::ResidualDiff(self.diff_residuals(since, until.unwrap_or(SystemClock.now()))?),
+            ResidualRequest::Diff { since, until } => {
+                Reply::ResidualDiff(self.diff_residuals(since, until.unwrap_or(SystemClock.now()))?)
+            }
             ResidualRequest::Promote { id, gates } => Reply::Acknowledged(self.promote(id, &gates)?),
             ResidualRequest::Waive { id, reason } => {
                 self.submit(&Input::Waive { residual: id, reason: self.text(reason)? })?;
@@ -33,12 +38,24 @@ impl Node {
         let open = || state.goals().filter(|it| it.goal.status == GoalStatus::Open);
         let mut dependants = BTreeMap::<_, Vec<_>>::new();
         for pursuit in open() {
-            pursuit.goal.terms.depends_on.iter().for_each(|needed| dependants.entry(*needed).or_default().push(pursuit.goal.id));
+            pursuit
+                .goal
+                .terms
+                .depends_on
+                .iter()
+                .for_each(|needed| dependants.entry(*needed).or_default().push(pursuit.goal.id));
         }
         let entry = |residual: &Residual| {
             let mut pending: Vec<_> = match residual.subject {
-                Doubt::Gate(_) => open().filter(|it| it.failure.as_ref().is_some_and(|it| it.fault.code == Code::GateRed)).map(|it| it.goal.id).collect(),
-                _ => residual.goal.filter(|goal| residual.blocking && state.find(*goal).is_ok_and(|it| it.is_wanted())).into_iter().collect(),
+                Doubt::Gate(_) => open()
+                    .filter(|it| it.failure.as_ref().is_some_and(|it| it.fault.code == Code::GateRed))
+                    .map(|it| it.goal.id)
+                    .collect(),
+                _ => residual
+                    .goal
+                    .filter(|goal| residual.blocking && state.find(*goal).is_ok_and(|it| it.is_wanted()))
+                    .into_iter()
+                    .collect(),
             };
             let mut blocks = BTreeSet::new();
             while let Some(goal) = pending.pop() {
@@ -47,11 +64,17 @@ impl Node {
                     pending.extend(dependants.get(&goal).into_iter().flatten());
                 }
             }
-            ResidualEntry { residual: residual.clone(), blocks: blocks.into_iter().collect(), settled_when: residual.subject.cure() }
+            ResidualEntry {
+                residual: residual.clone(),
+                blocks: blocks.into_iter().collect(),
+                settled_when: residual.subject.cure(),
+            }
         };
         let weight = |goal: &GoalId| state.find(*goal).map_or(0, |it| u32::from(it.goal.terms.priority));
         let mut all: Vec<_> = state.residuals.values().map(entry).collect();
-        all.sort_by_cached_key(|it| (Reverse((it.blocks.len(), it.blocks.iter().map(weight).sum::<u32>())), it.residual.kind as u8));
+        all.sort_by_cached_key(|it| {
+            (Reverse((it.blocks.len(), it.blocks.iter().map(weight).sum::<u32>())), it.residual.kind as u8)
+        });
         all
     }
 
@@ -59,7 +82,13 @@ impl Node {
         if let Some(open) = self.ranked_residuals(&self.state()?).into_iter().find(|it| it.residual.id == id) {
             return Ok(open);
         }
-        let missing = || Fault::new(Code::NotFound, format!("there is no residual {id}"), "`ascender residual list` shows those that are open");
+        let missing = || {
+            Fault::new(
+                Code::NotFound,
+                format!("there is no residual {id}"),
+                "`ascender residual list` shows those that are open",
+            )
+        };
         let residual: Residual = self.find(id.0)?.ok_or_else(missing)?;
         Ok(ResidualEntry { blocks: Vec::new(), settled_when: residual.subject.cure(), residual })
     }
@@ -84,14 +113,24 @@ impl Node {
         let (state, residual) = (self.state()?, self.show_residual(id)?.residual);
         let settings = self.settings_to_show(&state)?.0.or_detected(&self.repository.root);
         let is_open = |goal: &GoalId| state.find(*goal).is_ok_and(|it| it.goal.status == GoalStatus::Open);
-        if let Some(why) = residual.closed.map(|it| format!("is closed: {}", it.how)).or(residual.promoted.filter(is_open).map(|goal| format!("is the goal {goal} already"))) {
-            return Err(Fault::new(Code::OutOfOrder, format!("{id} {why}"), "`ascender residual list` shows those that are open"));
+        if let Some(why) = residual
+            .closed
+            .map(|it| format!("is closed: {}", it.how))
+            .or(residual.promoted.filter(is_open).map(|goal| format!("is the goal {goal} already")))
+        {
+            return Err(Fault::new(
+                Code::OutOfOrder,
+                format!("{id} {why}"),
+                "`ascender residual list` shows those that are open",
+            ));
         }
         let source = residual.goal.and_then(|goal| state.find(goal).ok());
         let about = source.map(|it| format!("\n\nIt comes from the goal: {}", it.goal.spec.text)).unwrap_or_default();
-        let text = ascender_actors::model::text::excerpt(&format!("Settle {id}: {}{about}", residual.text), 8_000).into();
+        let text =
+            ascender_actors::model::text::excerpt(&format!("Settle {id}: {}{about}", residual.text), 8_000).into();
         let mut spec: GoalSpec = goal_spec(text, gates, None, &settings)?;
-        let mut terms = Terms { resolves: Some(id), priority: if residual.blocking { 70 } else { 50 }, ..Terms::default() };
+        let mut terms =
+            Terms { resolves: Some(id), priority: if residual.blocking { 70 } else { 50 }, ..Terms::default() };
         match residual.subject {
             Doubt::Gate(name) => spec.gates.extend(settings.gates().iter().filter(|gate| gate.name == name).cloned()),
             Doubt::Counterexample(test) => spec.gates.push(counterexample(&test)),
@@ -100,6 +139,15 @@ impl Node {
             _ => {}
         }
         let branch = state.base.clone().map_or_else(|| self.repository.base_branch(None), Ok)?;
-        self.acknowledge(&Input::AddGoal { spec: spec.into(), terms: terms.into(), outcome: None, branch, salt: SystemClock.random() }, None)
+        self.acknowledge(
+            &Input::AddGoal {
+                spec: spec.into(),
+                terms: terms.into(),
+                outcome: None,
+                branch,
+                salt: SystemClock.random(),
+            },
+            None,
+        )
     }
 }

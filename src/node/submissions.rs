@@ -5,7 +5,8 @@ use std::thread;
 
 use ascender_actors::model::text::{excerpt, headline};
 use ascender_actors::model::{
-    Code, Fault, Gate, GoalId, GoalSpec, Input, Metric, Result, Submission, SubmissionId, SubmissionStatus, TaskOrder, Token, to_json,
+    Code, Fault, Gate, GoalId, GoalSpec, Input, Metric, Result, Submission, SubmissionId, SubmissionStatus, TaskOrder,
+    Token, to_json,
 };
 use ascender_actors::ports::{Artifacts, Clock};
 
@@ -25,10 +26,18 @@ use crate::settings::{Settings, Source};
 const CLAIM: usize = 1_200;
 const MOST_GATES: usize = 20;
 
-pub(super) fn handle(request: SubmissionRequest, directory: &Path, node: impl FnOnce() -> Result<Node>) -> Result<Reply> {
+pub(super) fn handle(
+    request: SubmissionRequest,
+    directory: &Path,
+    node: impl FnOnce() -> Result<Node>,
+) -> Result<Reply> {
     let detail = match request {
-        SubmissionRequest::Verify { folder, signer } => return verify(&directory.join(folder), signer, node().ok()).map(|it| Reply::Bundled(it.into())),
-        SubmissionRequest::Key => return Ok(Reply::Key { key: signing_key(&node()?.folder)?.public_key().to_string() }),
+        SubmissionRequest::Verify { folder, signer } => {
+            return verify(&directory.join(folder), signer, node().ok()).map(|it| Reply::Bundled(it.into()));
+        }
+        SubmissionRequest::Key => {
+            return Ok(Reply::Key { key: signing_key(&node()?.folder)?.public_key().to_string() });
+        }
         SubmissionRequest::List(page) => return Ok(Reply::Submissions { submissions: node()?.newest(page)? }),
         SubmissionRequest::Submit { folder } => node()?.submit_bundle(&directory.join(folder))?,
         SubmissionRequest::Show { id } => node()?.show_submission(id)?,
@@ -51,19 +60,38 @@ fn verify(folder: &Path, wanted: Option<String>, node: Option<Node>) -> Result<B
     };
     match wanted.map(|key| key.trim().eq_ignore_ascii_case(&found.signer)) {
         Some(true) if found.trust == Trust::Unknown => found.trust = Trust::Trusted,
-        Some(false) => found.shortfall = Some(Fault::new(Code::CheckFailed, "the bundle is intact, but another key signed it", "ask its sender for `ascender submission key`")),
+        Some(false) => {
+            found.shortfall = Some(Fault::new(
+                Code::CheckFailed,
+                "the bundle is intact, but another key signed it",
+                "ask its sender for `ascender submission key`",
+            ))
+        }
         _ => {}
     }
     Ok(found)
 }
 
 fn trust(signer: &str, settings: &Settings) -> Trust {
-    if settings.submission.signers.iter().any(|key| key.trim().eq_ignore_ascii_case(signer)) { Trust::Trusted } else { Trust::Unknown }
+    if settings.submission.signers.iter().any(|key| key.trim().eq_ignore_ascii_case(signer)) {
+        Trust::Trusted
+    } else {
+        Trust::Unknown
+    }
 }
 
 fn bundled(trust: Trust, Bundle { digest, signer, predicate, artifacts }: Bundle, folder: &Path) -> Bundled {
     let (folder, artifacts) = (folder.components().collect(), artifacts.into_keys().collect());
-    Bundled { folder, digest, intact: true, signer: signer.to_string(), trust, artifacts, statement: predicate, shortfall: None }
+    Bundled {
+        folder,
+        digest,
+        intact: true,
+        signer: signer.to_string(),
+        trust,
+        artifacts,
+        statement: predicate,
+        shortfall: None,
+    }
 }
 
 impl Node {
@@ -81,33 +109,62 @@ impl Node {
         self.repository.head()?;
         let (bundle, settings) = (Bundle::open(folder)?, self.settings_to_show(&self.state()?)?.0);
         let Some(files) = bundle.artifact(EDITS)?.zip(bundle.artifact(ORIGINALS)?) else {
-            return Err(usage("that run changed no file, so there is nothing to submit", "export a run that has a candidate"));
+            return Err(usage(
+                "that run changed no file, so there is nothing to submit",
+                "export a run that has a candidate",
+            ));
         };
         let (signer, Intent { text, gates, metric, measurement }) = (bundle.signer.to_string(), bundle.predicate.goal);
         if gates.len() > MOST_GATES || to_json(&(&gates, &measurement)).len() as u64 > settings.limits.text.0 {
-            return Err(Fault::new(Code::LimitExceeded, "the checks that the bundle proposes are too long (limits.text)", "ask for a simpler goal"));
+            return Err(Fault::new(
+                Code::LimitExceeded,
+                "the checks that the bundle proposes are too long (limits.text)",
+                "ask for a simpler goal",
+            ));
         }
         // A stranger names commands and nothing else: none sees a hidden file, and none lowers the bar for a gain.
-        let gates = gates.into_iter().filter(|gate| !gate.run.is_empty()).map(|gate| Gate::new(gate.run.to_string(), gate.run)).collect();
-        let theirs = measurement.filter(|it| !it.run.is_empty()).map(|it| {
-            Metric { build: it.build.clone(), ..Metric::new(headline(&it.name, 64), it.run.clone(), it.better(), it.measure) }
+        let gates = gates
+            .into_iter()
+            .filter(|gate| !gate.run.is_empty())
+            .map(|gate| Gate::new(gate.run.to_string(), gate.run))
+            .collect();
+        let theirs = measurement.filter(|it| !it.run.is_empty()).map(|it| Metric {
+            build: it.build.clone(),
+            ..Metric::new(headline(&it.name, 64), it.run.clone(), it.better(), it.measure)
         });
         let ours = metric.as_ref().and_then(|name| named_metric(Some(name), &settings).ok());
         if let Some(name) = metric.filter(|_| ours.is_none() && theirs.is_none()) {
-            let message = format!("the run claims a gain in `{}`, which needs hidden files and is not in these settings", headline(&name, 64));
+            let message = format!(
+                "the run claims a gain in `{}`, which needs hidden files and is not in these settings",
+                headline(&name, 64)
+            );
             return Err(usage(message, "add a [[metric]] of that name, and submit it again"));
         }
-        let proposed = GoalSpec { text: plain_text(text, &settings)?, gates, metric: ours.or(theirs), roles: Vec::new() };
+        let proposed =
+            GoalSpec { text: plain_text(text, &settings)?, gates, metric: ours.or(theirs), roles: Vec::new() };
         let (key, claim) = (format!("bundle {}", bundle.digest), bundle.predicate.claimed.summary.unwrap_or_default());
         let submission = self.draft((key, format!("bundle:{signer:.8}")), files, &claim, &settings)?;
-        self.submission(self.register(None, Submission { signer: Some(signer), proposed: Some(proposed), ..submission })?)
+        self.submission(
+            self.register(None, Submission { signer: Some(signer), proposed: Some(proposed), ..submission })?,
+        )
     }
 
     /// Its files are on disk before anything names them.
-    pub(super) fn draft(&self, (key, by): (String, String), (edits, originals): (Edits, Edits), claim: &str, settings: &Settings) -> Result<Submission> {
+    pub(super) fn draft(
+        &self,
+        (key, by): (String, String),
+        (edits, originals): (Edits, Edits),
+        claim: &str,
+        settings: &Settings,
+    ) -> Result<Submission> {
         let limits = &settings.limits;
-        if edits.written().map(|(_, file)| file.content.len() as u64).sum::<u64>() > limits.diff_bytes.0 || edits.0.len() > limits.diff_files {
-            let message = format!("it changes more than {} or {} files (limits.diff_bytes, limits.diff_files)", limits.diff_bytes, limits.diff_files);
+        if edits.written().map(|(_, file)| file.content.len() as u64).sum::<u64>() > limits.diff_bytes.0
+            || edits.0.len() > limits.diff_files
+        {
+            let message = format!(
+                "it changes more than {} or {} files (limits.diff_bytes, limits.diff_files)",
+                limits.diff_bytes, limits.diff_files
+            );
             return Err(Fault::new(Code::LimitExceeded, message, "make a smaller change"));
         }
         crate::files::make_private_folder(&self.folder)?;
@@ -117,7 +174,8 @@ impl Node {
     }
 
     pub(super) fn known_submission(&self, key: &str) -> Result<Option<SubmissionId>> {
-        let found = Ledger::open(&self.folder)?.map_or(Ok(Vec::new()), |ledger| ledger.newest_with::<Submission>("key", key, 1))?;
+        let found = Ledger::open(&self.folder)?
+            .map_or(Ok(Vec::new()), |ledger| ledger.newest_with::<Submission>("key", key, 1))?;
         Ok(found.first().map(|known| known.id))
     }
 
@@ -131,13 +189,22 @@ impl Node {
     /// The id of what it made.
     pub(super) fn order<T: std::str::FromStr>(&self, order: TaskOrder) -> Result<T> {
         let Receipt { id, queued } = self.submit(&Input::Task(order))?;
-        let busy = || Fault::new(Code::AnotherOwner, "the owner has not taken the request yet", "it is safely queued; run the same command again");
+        let busy = || {
+            Fault::new(
+                Code::AnotherOwner,
+                "the owner has not taken the request yet",
+                "it is safely queued; run the same command again",
+            )
+        };
         id.filter(|_| !queued).and_then(|id| id.parse().ok()).ok_or_else(busy)
     }
 
     fn submission(&self, id: SubmissionId) -> Result<SubmissionDetail> {
-        let missing = || Fault::new(Code::NotFound, format!("there is no submission {id}"), "`ascender submission list` shows them");
-        let (submission, settings): (Submission, _) = (self.find(id.0)?.ok_or_else(missing)?, self.versions(&self.state()?)?.in_force()?);
+        let missing = || {
+            Fault::new(Code::NotFound, format!("there is no submission {id}"), "`ascender submission list` shows them")
+        };
+        let (submission, settings): (Submission, _) =
+            (self.find(id.0)?.ok_or_else(missing)?, self.versions(&self.state()?)?.in_force()?);
         let trust = submission.signer.as_ref().map(|signer| self.trust(signer, &settings));
         Ok(SubmissionDetail { submission, trust, diff: None, failing_output: None, shortfall: None })
     }
@@ -145,18 +212,26 @@ impl Node {
     /// The diff is made from the edits themselves, whatever the bundle's own says.
     fn show_submission(&self, id: SubmissionId) -> Result<SubmissionDetail> {
         let (detail, store) = (self.submission(id)?, Store::open(&self.folder, u64::MAX)?);
-        let files = pinned::<Edits>(&store, Some(detail.submission.edits))?.zip(pinned(&store, Some(detail.submission.originals))?);
+        let files = pinned::<Edits>(&store, Some(detail.submission.edits))?
+            .zip(pinned(&store, Some(detail.submission.originals))?);
         Ok(SubmissionDetail { diff: files.map(|(edits, originals)| edits.patch(&originals)), ..detail })
     }
 
-    fn accept_submission(&self, id: SubmissionId, goal: Option<GoalId>, gates: &[String], metric: Option<String>) -> Result<SubmissionDetail> {
+    fn accept_submission(
+        &self,
+        id: SubmissionId,
+        goal: Option<GoalId>,
+        gates: &[String],
+        metric: Option<String>,
+    ) -> Result<SubmissionDetail> {
         let (settings, known) = (self.settings_for_work()?, self.submission(id)?.submission);
         if matches!(known.status, SubmissionStatus::PendingReview | SubmissionStatus::Held) {
             let goal = match (goal.or(known.goal.filter(|_| known.proposed.is_none())), known.proposed) {
                 (Some(goal), _) => Ok(goal),
                 (None, proposed) => {
                     let proposed = proposed.unwrap_or_default();
-                    let metric = metric.map_or(Ok(proposed.metric), |name| named_metric(Some(&name), &settings).map(Some))?;
+                    let metric =
+                        metric.map_or(Ok(proposed.metric), |name| named_metric(Some(&name), &settings).map(Some))?;
                     let ours = goal_spec(proposed.text, gates, metric, &settings)?;
                     Err(GoalSpec { gates: if gates.is_empty() { proposed.gates } else { ours.gates }, ..ours }.into())
                 }
@@ -180,8 +255,18 @@ impl Node {
             }
             match (!is_running).then(|| self.become_owner()) {
                 Some(Ok(ownership)) => {
-                    let order = TaskOrder::Judge { submission: id, rules: settings.rules().digest, portfolio: settings.portfolio };
-                    self.work(ownership, &Input::Task(order), self.lineup(&state, Selection::All)?, &self.machinery(settings)?)?.1?;
+                    let order = TaskOrder::Judge {
+                        submission: id,
+                        rules: settings.rules().digest,
+                        portfolio: settings.portfolio,
+                    };
+                    self.work(
+                        ownership,
+                        &Input::Task(order),
+                        self.lineup(&state, Selection::All)?,
+                        &self.machinery(settings)?,
+                    )?
+                    .1?;
                 }
                 Some(Err(fault)) if fault.code != Code::AnotherOwner => return Err(fault),
                 _ if self.console.is_gone() => return Err(Fault::interrupted()),
@@ -190,7 +275,13 @@ impl Node {
         }
         let mut detail = self.submission(id)?;
         let Submission { status, reason, run, held, .. } = &detail.submission;
-        let rejected = || Fault::new(Code::GoalNotMet, format!("{id} was not accepted: {}", reason.as_deref().unwrap_or_default()), "mend it, and submit it anew");
+        let rejected = || {
+            Fault::new(
+                Code::GoalNotMet,
+                format!("{id} was not accepted: {}", reason.as_deref().unwrap_or_default()),
+                "mend it, and submit it anew",
+            )
+        };
         detail.shortfall = held.clone().or_else(|| (*status != SubmissionStatus::Accepted).then(rejected));
         detail.failing_output = run.map(|run| self.run(run)).transpose()?.and_then(|run| run.failing_output);
         Ok(detail)

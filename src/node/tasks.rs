@@ -13,7 +13,9 @@ use ascender_actors::{judging, needs};
 
 use super::Node;
 use super::job::usage;
-use super::reply::{Controlled, Guidance, Leased, NextStep, Reply, SettingsState, SubmissionDetail, TaskEntry, TaskFiles};
+use super::reply::{
+    Controlled, Guidance, Leased, NextStep, Reply, SettingsState, SubmissionDetail, TaskEntry, TaskFiles,
+};
 use super::request::TaskRequest;
 use super::session::SystemClock;
 use super::visible::Visible;
@@ -38,18 +40,26 @@ impl Node {
         Ok(match request {
             TaskRequest::Next { labels, page } => {
                 let state = self.state()?;
-                Reply::Tasks { tasks: self.offers(&state, &labels.labels)?.into_iter().take(page.most()).map(entry).collect() }
+                Reply::Tasks {
+                    tasks: self.offers(&state, &labels.labels)?.into_iter().take(page.most()).map(entry).collect(),
+                }
             }
-            TaskRequest::Lease { goal, agent, ttl, labels } => Reply::Leased(self.lease(goal, agent, ttl, &labels.labels)?),
+            TaskRequest::Lease { goal, agent, ttl, labels } => {
+                Reply::Leased(self.lease(goal, agent, ttl, &labels.labels)?)
+            }
             TaskRequest::Files { token, paths } => Reply::TaskFiles(self.task_files(Token(token), paths)?),
             TaskRequest::Heartbeat { token } => {
                 self.order::<u64>(TaskOrder::Heartbeat(Token(token)))?;
                 Reply::Leased(leased(self.state()?.task(Token(token), SystemClock.now())?))
             }
-            TaskRequest::Release { token } => {
-                Reply::Controlled(Controlled { id: Some(self.order(TaskOrder::Release(Token(token)))?), queued: false, verb: "Released" })
+            TaskRequest::Release { token } => Reply::Controlled(Controlled {
+                id: Some(self.order(TaskOrder::Release(Token(token)))?),
+                queued: false,
+                verb: "Released",
+            }),
+            TaskRequest::Submit { token, patch, summary, status } => {
+                Reply::Submission(self.hand_in(Token(token), patch, summary, status)?.into())
             }
-            TaskRequest::Submit { token, patch, summary, status } => Reply::Submission(self.hand_in(Token(token), patch, summary, status)?.into()),
             TaskRequest::Board { goal, metric, rounds } => Reply::Board(self.board(goal, metric, rounds as usize)?),
         })
     }
@@ -58,9 +68,16 @@ impl Node {
     fn offers<'a>(&self, state: &'a State, labels: &[String]) -> Result<Vec<&'a Pursuit>> {
         let (has_owner, now) = (self.owner_is_running()?, SystemClock.now());
         let mut agenda = self.agenda(state)?;
-        agenda.retain(|it| matches!(it.obstacle, None | Some(Obstacle::NoCapacity(..) | Obstacle::BackingOff(_) | Obstacle::Dormant(_))));
+        agenda.retain(|it| {
+            matches!(
+                it.obstacle,
+                None | Some(Obstacle::NoCapacity(..) | Obstacle::BackingOff(_) | Obstacle::Dormant(_))
+            )
+        });
         agenda.sort_by(|a, b| b.score.total_cmp(&a.score));
-        let suits = |it: &&Pursuit| state.may_lease(it, has_owner, now) && it.goal.terms.labels.iter().all(|label| labels.contains(label));
+        let suits = |it: &&Pursuit| {
+            state.may_lease(it, has_owner, now) && it.goal.terms.labels.iter().all(|label| labels.contains(label))
+        };
         Ok(agenda.iter().filter_map(|entry| state.pursuits.get(&entry.goal)).filter(suits).collect())
     }
 
@@ -70,8 +87,13 @@ impl Node {
         let offers = self.offers(&state, labels)?.into_iter().map(|it| it.goal.id);
         let among: Vec<_> = offers.filter(|goal| wanted.is_none_or(|wanted| wanted == *goal)).take(256).collect();
         let Some(branch) = state.base.as_ref().filter(|_| !among.is_empty()) else {
-            let message = wanted.map_or("no goal is free".into(), |goal| format!("{goal} is not free, or needs a label that you lack"));
-            return Err(Fault::new(Code::NoTask, message, "`ascender task next` lists those that are, and `agent explain` says what else to do"));
+            let message = wanted
+                .map_or("no goal is free".into(), |goal| format!("{goal} is not free, or needs a label that you lack"));
+            return Err(Fault::new(
+                Code::NoTask,
+                message,
+                "`ascender task next` lists those that are, and `agent explain` says what else to do",
+            ));
         };
         let head = || self.repository.tip_of(branch)?.map_or_else(|| self.repository.head(), Ok);
         let tree = match self.catch_up(branch)?.lines.get(branch).filter(|line| !line.changes.is_empty()) {
@@ -81,13 +103,15 @@ impl Node {
         let token = Token(self.order(TaskOrder::Lease { among, agent, tree, term })?);
         let state = self.state()?;
         let (goal, lease) = state.task(token, SystemClock.now())?;
-        let brief = brief(&state, state.find(goal)?, lease, &settings, self.is_discreet(&lease.tree.commit, &settings)?);
+        let brief =
+            brief(&state, state.find(goal)?, lease, &settings, self.is_discreet(&lease.tree.commit, &settings)?);
         Ok(Leased { brief: Some(brief), ..leased((goal, lease)) })
     }
 
     /// With a broker's rights, an agent is told no more than a broker is.
     fn is_discreet(&self, commit: &CommitId, settings: &Settings) -> Result<bool> {
-        Ok(self.console.role() == Some(Role::Broker) && settings.exposes_secrets(self.repository.list(commit)?.files.keys()))
+        Ok(self.console.role() == Some(Role::Broker)
+            && settings.exposes_secrets(self.repository.list(commit)?.files.keys()))
     }
 
     fn task_files(&self, token: Token, paths: Vec<String>) -> Result<TaskFiles> {
@@ -98,17 +122,28 @@ impl Node {
         }
         let files = parent.files(paths.iter().map(|path| path.trim_start_matches("./").into()))?;
         if let Some(path) = files.removed().next() {
-            return Err(Fault::new(Code::NotFound, format!("the parent has no file {}", path.display()), format!("`ascender task files {token}` lists them")));
+            return Err(Fault::new(
+                Code::NotFound,
+                format!("the parent has no file {}", path.display()),
+                format!("`ascender task files {token}` lists them"),
+            ));
         }
         if files.written().map(|(_, file)| file.content.len()).sum::<usize>() > MOST_BYTES {
             return Err(Fault::new(Code::LimitExceeded, "those files are larger than 8 MiB together", "ask for fewer"));
         }
-        let contents = files.written().map(|(path, file)| (path.into(), String::from_utf8(file.content.clone()).ok())).collect();
+        let contents =
+            files.written().map(|(path, file)| (path.into(), String::from_utf8(file.content.clone()).ok())).collect();
         Ok(TaskFiles { paths: files.0.into_keys().collect(), contents })
     }
 
     /// A change that cannot be read costs the agent nothing: its lease stands. Sending one twice gives the first verdict.
-    fn hand_in(&self, token: Token, patch: String, summary: Option<String>, status: Option<String>) -> Result<SubmissionDetail> {
+    fn hand_in(
+        &self,
+        token: Token,
+        patch: String,
+        summary: Option<String>,
+        status: Option<String>,
+    ) -> Result<SubmissionDetail> {
         let (settings, key) = (self.settings_for_work()?, format!("task {token}"));
         let id = match self.known_submission(&key)? {
             Some(id) => id,
@@ -117,12 +152,17 @@ impl Node {
                 let parent = self.visible(&lease.tree.commit, &settings)?;
                 let edits = read_change(&self.patch_text(patch, &settings)?, &parent)?;
                 let originals = parent.files(edits.0.keys().cloned())?;
-                let claim = summary.unwrap_or_default() + &status.map(|it| format!("\nDeclared: {}", headline(&it, 80))).unwrap_or_default();
-                self.register(Some(token), self.draft((key, format!("task:{}", lease.agent)), (edits, originals), &claim, &settings)?)?
+                let claim = summary.unwrap_or_default()
+                    + &status.map(|it| format!("\nDeclared: {}", headline(&it, 80))).unwrap_or_default();
+                self.register(
+                    Some(token),
+                    self.draft((key, format!("task:{}", lease.agent)), (edits, originals), &claim, &settings)?,
+                )?
             }
         };
         let mut detail = self.verdict(id, &settings)?;
-        let parent = detail.submission.run.map_or_else(|| self.repository.head(), |run| Ok(self.find_run(run)?.parent))?;
+        let parent =
+            detail.submission.run.map_or_else(|| self.repository.head(), |run| Ok(self.find_run(run)?.parent))?;
         if self.is_discreet(&parent, &settings)? {
             (detail.submission.reason, detail.submission.held, detail.failing_output) = (None, None, None);
             detail.shortfall.iter_mut().for_each(|fault| fault.message = format!("{id} was not accepted"));
@@ -134,36 +174,59 @@ impl Node {
         let most = settings.limits.diff_bytes.0.saturating_mul(3);
         let bytes = if argument == "-" { self.console.read_input(most.saturating_add(1))? } else { argument.into() };
         if bytes.len() as u64 > most {
-            return Err(Fault::new(Code::LimitExceeded, "the diff is over three times limits.diff_bytes", "make a smaller change"));
+            return Err(Fault::new(
+                Code::LimitExceeded,
+                "the diff is over three times limits.diff_bytes",
+                "make a smaller change",
+            ));
         }
         match encoding_rs::UTF_8.decode(&bytes) {
             (text, _, false) => Ok(text.into()),
-            _ => Err(usage("the diff is not UTF-8", "for a file in another encoding, mark it `binary` in .gitattributes and use `git diff --binary`")),
+            _ => Err(usage(
+                "the diff is not UTF-8",
+                "for a file in another encoding, mark it `binary` in .gitattributes and use `git diff --binary`",
+            )),
         }
     }
 
     pub(super) fn explain(&self) -> Result<Guidance> {
         let (state, now, mut next) = (self.state()?, SystemClock.now(), Vec::new());
-        let mut step = |command: Option<String>, why: String| next.push(NextStep { command: command.map(|it| format!("ascender {it}")), why });
-        let (versions, may_steer) = (self.versions(&state)?, matches!(self.console.role(), None | Some(Role::Operator)));
+        let mut step = |command: Option<String>, why: String| {
+            next.push(NextStep { command: command.map(|it| format!("ascender {it}")), why })
+        };
+        let (versions, may_steer) =
+            (self.versions(&state)?, matches!(self.console.role(), None | Some(Role::Operator)));
         if versions.state() == SettingsState::NotAccepted && versions.accepted.is_none() {
             step(None, "nothing can run until a person has read ascender.toml, and run `ascender init`".into());
         }
         let offers = self.offers(&state, &[])?;
         if let Some(Pursuit { goal, .. }) = offers.first() {
-            let why = format!("it is the best of {}: {}", counted(offers.len(), "free goal"), headline(&goal.spec.text, 160));
+            let why =
+                format!("it is the best of {}: {}", counted(offers.len(), "free goal"), headline(&goal.spec.text, 160));
             step(Some(format!("task lease {}", goal.id)), why);
         }
         for (goal, lease) in state.tasks.iter().filter(|(_, lease)| lease.expires > now).take(5) {
-            step(None, format!("{goal} is leased to `{}` until {}; if that is you, submit or release it", lease.agent, lease.expires));
+            step(
+                None,
+                format!(
+                    "{goal} is leased to `{}` until {}; if that is you, submit or release it",
+                    lease.agent, lease.expires
+                ),
+            );
         }
         if may_steer {
             for (_, submission) in state.queued().take(5) {
                 step(Some(format!("submission accept {}", submission.id)), "it waits to be judged".into());
             }
             let residuals = self.ranked_residuals(&state).into_iter().map(|entry| entry.residual);
-            residuals.filter(|it| it.promoted.is_none()).take(3).for_each(|it| step(Some(format!("residual show {}", it.id)), it.text));
-            needs(&state, &[], now).into_iter().filter(|need| need.blocks).for_each(|need| step(None, format!("for a person: {}", need.message)));
+            residuals
+                .filter(|it| it.promoted.is_none())
+                .take(3)
+                .for_each(|it| step(Some(format!("residual show {}", it.id)), it.text));
+            needs(&state, &[], now)
+                .into_iter()
+                .filter(|need| need.blocks)
+                .for_each(|need| step(None, format!("for a person: {}", need.message)));
         }
         if offers.is_empty() {
             let command = may_steer.then(|| "add-goal TEXT --gate CMD".into());
@@ -182,7 +245,13 @@ fn leased((goal, lease): (GoalId, &TaskLease)) -> Leased {
     Leased { token: lease.token, goal, expires: lease.expires, parent: lease.tree.commit.clone(), brief: None }
 }
 
-fn brief(state: &State, pursuit: &Pursuit, TaskLease { token, tree, .. }: &TaskLease, settings: &Settings, is_discreet: bool) -> String {
+fn brief(
+    state: &State,
+    pursuit: &Pursuit,
+    TaskLease { token, tree, .. }: &TaskLease,
+    settings: &Settings,
+    is_discreet: bool,
+) -> String {
     let mut text = judging(state, pursuit, &settings.rules());
     if !is_discreet && !pursuit.setbacks.is_empty() {
         text += "\n# Earlier attempts\n\n";
@@ -198,7 +267,11 @@ fn brief(state: &State, pursuit: &Pursuit, TaskLease { token, tree, .. }: &TaskL
 fn read_change(text: &str, parent: &Visible) -> Result<Edits> {
     let has = |start: &str| text.lines().any(|line| line.starts_with(start));
     let read = if has("diff --git ") || (has("+++ ") && has("@@")) {
-        let apply = |text: &str| apply_patch(&format!("{}\n", text.strip_suffix('\n').unwrap_or(text)), parent.scratch.path(), |paths| parent.files(paths));
+        let apply = |text: &str| {
+            apply_patch(&format!("{}\n", text.strip_suffix('\n').unwrap_or(text)), parent.scratch.path(), |paths| {
+                parent.files(paths)
+            })
+        };
         // A diff that was saved on Windows has that line end even on its headers, which git never writes.
         let is_converted = text.lines().count() == text.matches("\r\n").count();
         apply(&if is_converted { text.replace("\r\n", "\n") } else { text.into() })?
@@ -210,7 +283,12 @@ fn read_change(text: &str, parent: &Visible) -> Result<Edits> {
     } else {
         Err("it is neither a unified diff nor SEARCH/REPLACE blocks; to send a file, pass `-` and `< FILE`".into())
     };
-    read.map_err(|why| usage(format!("the change cannot be applied to the parent: {}", excerpt(&why, 2_000)), "mend it and send it again; the lease stands"))
+    read.map_err(|why| {
+        usage(
+            format!("the change cannot be applied to the parent: {}", excerpt(&why, 2_000)),
+            "mend it and send it again; the lease stands",
+        )
+    })
 }
 
 fn with_modes(files: Vec<(String, Vec<u8>)>, parent: &Visible) -> Result<Edits> {

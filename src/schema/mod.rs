@@ -15,7 +15,7 @@ use crate::node::Console;
 use crate::node::commands::{Row, catalog};
 use crate::node::reply::{Definition, Problem, Reply, SchemaEntry, Validated};
 use crate::node::request::SchemaRequest;
-use crate::report::Manifest;
+use crate::{bundle, report};
 use documents::Format;
 pub use problems::Checker;
 
@@ -26,7 +26,10 @@ struct FileKind(&'static str, &'static str, Format, fn() -> Schema);
 
 const FILES: &[FileKind] = &[
     FileKind("settings", "ascender.toml, and your own config.toml", Format::TomlOrJson, generate::settings),
-    FileKind("report-manifest", "manifest.json in a report", Format::Json, generate::written::<Manifest>),
+    FileKind("report-manifest", "manifest.json in a report", Format::Json, generate::written::<report::Manifest>),
+    FileKind("bundle-envelope", "envelope.json in a bundle", Format::Json, generate::written::<bundle::Envelope>),
+    FileKind("bundle-statement", "the payload of that envelope", Format::Json, generate::written::<bundle::Statement>),
+    FileKind("bundle-manifest", "manifest.json in a bundle", Format::Json, generate::written::<bundle::Manifest>),
 ];
 
 enum Subject {

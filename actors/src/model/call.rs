@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, Delivery, Allowance, Attempt, Candidate, Errand, ExecutorId, Fault, Form, Lease, RunId, Stage, Time, Tree, Verdict};
+use super::{
+    Allowance, Attempt, Budget, Candidate, Delivery, Errand, ExecutorId, Fault, Form, Lease, RunId, Stage, Time, Tree,
+    Verdict,
+};
 
 /// Values of the literals marked for the tuner, as source text, by a key that survives unrelated edits.
 pub type Point = BTreeMap<String, String>;

@@ -1,13 +1,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Decision, Rerun, ResidualId, Review, Submission, TaskLease, 
+use super::{
     Advice, Amendment, Announced, Archive, Attempt, Baseline, BenchId, Branch, Change, ChangeId, Charge, Charter,
-    Collection, CommitId, Condition, Confirmation, ContextId, Contract, Elite, Ending, Entry, Errand, Evaluations,
-    ExecutorId, Failure, Fault, Findings, Gate, GoalId, GoalSpec, GoalStatus, Hypothesis, Input, InputId, Lease,
-    Lesson, LessonId, Mark, Membership, Note, Offer, Pause, PeerId, Petition, Prior, ProposalId, Protocol, Published,
-    Question, QuestionId, Ranking, Recorded, Replay, RunId, Score, Tactic, Terms, Testimony, Time, Turn, Variant,
-    VariantId, Verdict, Wait,
+    Collection, CommitId, Condition, Confirmation, ContextId, Contract, Decision, Elite, Ending, Entry, Errand,
+    Evaluations, ExecutorId, Failure, Fault, Findings, Gate, GoalId, GoalSpec, GoalStatus, Hypothesis, Input, InputId,
+    Lease, Lesson, LessonId, Mark, Membership, Note, Offer, Pause, PeerId, Petition, Prior, ProposalId, Protocol,
+    Published, Question, QuestionId, Ranking, Recorded, Replay, Rerun, ResidualId, Review, RunId, Score, Submission,
+    Tactic, TaskLease, Terms, Testimony, Time, Turn, Variant, VariantId, Verdict, Wait,
 };
 
 /// One fact in the ledger. They are grouped by the actor that records them; those that name no goal belong to the

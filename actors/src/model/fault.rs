@@ -67,8 +67,8 @@ impl Code {
             Usage | NotARepository | NoCommits | NotFound | OutOfOrder | InvalidSettings | LimitExceeded
             | MissingProgram | NoExecutor | ExecutorRefused | SetupFailed | GateRed | GateTimeout | MetricFailed
             | NewerFormat => 2,
-            SettingsNotAccepted | Reserved | BudgetSpent | EvaluationsSpent | AllowanceSpent | Unreviewed | NoTask | StaleLease | NoSandbox
-            | AnotherOwner | PeerRefused => 3,
+            SettingsNotAccepted | Reserved | BudgetSpent | EvaluationsSpent | AllowanceSpent | Unreviewed | NoTask
+            | StaleLease | NoSandbox | AnotherOwner | PeerRefused => 3,
             LedgerDamaged => 4,
             DiskFull | Io | Git | Sandbox | ProviderUnreachable | Network | Internal => 5,
             Interrupted => 130,

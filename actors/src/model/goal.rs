@@ -5,9 +5,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ResidualId, RunRole, 
-    Baseline, Branch, Charter, CommitId, Decision, Digest, Fault, Gate, GoalId, Handling, Job, Metric, Round, Search,
-    Time, Trial, Verdict,
+use super::{
+    Baseline, Branch, Charter, CommitId, Decision, Digest, Fault, Gate, GoalId, Handling, Job, Metric, ResidualId,
+    Round, RunRole, Search, Time, Trial, Verdict,
 };
 
 /// What was asked for. Asking for the same on the same branch is the same goal.
@@ -272,7 +272,8 @@ impl Pursuit {
     /// A person's goal whose gates pass already may just have weak gates, so that is still worked on.
     pub fn met_without_work(&self, baseline: &Baseline, has_parts: bool) -> bool {
         let Terms { origin, resolves, .. } = self.goal.terms;
-        let found = (matches!(origin, Origin::Discovery | Origin::Survey) || resolves.is_some()) && baseline.meets_goal();
+        let found =
+            (matches!(origin, Origin::Discovery | Origin::Survey) || resolves.is_some()) && baseline.meets_goal();
         self.goal.spec.metric.is_none()
             && self.goal.status == GoalStatus::Open
             && (found || (has_parts && !baseline.falls_short()))

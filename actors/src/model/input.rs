@@ -3,9 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Rerun, ResidualId, TaskOrder, 
+use super::{
     Amendment, BenchId, Branch, Change, Charter, Collection, Contract, Digest, GoalId, GoalSpec, Lesson, LessonId,
-    Membership, Motion, NoteKind, Prior, ProposalId, Protocol, Score, Stage, Terms, Testimony, Time, Tree, VariantId,
+    Membership, Motion, NoteKind, Prior, ProposalId, Protocol, Rerun, ResidualId, Score, Stage, TaskOrder, Terms,
+    Testimony, Time, Tree, VariantId,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,9 +3,9 @@ use std::collections::{BTreeMap, VecDeque};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Delivery, 
-    Allowance, Baseline, Change, Charge, Code, Cohort, CommitId, Digest, ExecutorId, Fault, Look, Portfolio, RunId,
-    Status, Time, VariantId, Verdict,
+use super::{
+    Allowance, Baseline, Change, Charge, Code, Cohort, CommitId, Delivery, Digest, ExecutorId, Fault, Look, Portfolio,
+    RunId, Status, Time, VariantId, Verdict,
 };
 
 /// How much to try. A turn is a generation of a goal that has no metric.

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::text::headline;
-use super::{RunRole, 
-    Attempt, Choice, Decision, Digest, Event, ExecutorId, Fault, GoalId, Hypothesis, Placement, RunId, Token, Tree,
-    VariantId, Verdict,
+use super::{
+    Attempt, Choice, Decision, Digest, Event, ExecutorId, Fault, GoalId, Hypothesis, Placement, RunId, RunRole, Token,
+    Tree, VariantId, Verdict,
 };
 
 const LARGEST_ANSWER: usize = 64 << 10;

@@ -70,7 +70,9 @@ impl Doubt {
 
     pub fn change(&self) -> Option<ChangeId> {
         match self {
-            Self::Replay(change) | Self::Unchecked(change) | Self::SuccessMeasure(change) | Self::Guardrail(change) => Some(*change),
+            Self::Replay(change) | Self::Unchecked(change) | Self::SuccessMeasure(change) | Self::Guardrail(change) => {
+                Some(*change)
+            }
             _ => None,
         }
     }

@@ -3,9 +3,9 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ResidualId, Review, RunOutcome, 
+use super::{
     ChangeId, Charge, CohortId, CommitId, Confirmation, Digest, ExecutorId, GoalId, Lease, PeerId, Petition, Point,
-    RunId, Screening, Signed, Time, VariantId,
+    ResidualId, Review, RunId, RunOutcome, Screening, Signed, Time, VariantId,
 };
 
 /// One executor attempt on one parent, with its evidence.

@@ -3,12 +3,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Doubt, Residual, ResidualId, Review, RunRole, Stance, Submission, SubmissionId, SubmissionStatus, TaskLease, 
+use super::{
     Advice, Agora, Allowance, Announced, Baseline, BenchId, Benchmark, Branch, ChangeId, Code, Cohort, CohortId,
-    CommitId, Condition, Context, ContextId, Discovery, Effort, Errand, Evaluator, Evidence, ExecutorId, Failure,
-    Fault, Fleet, GoalId, GoalSpec, GoalStatus, Health, Input, InputId, Lesson, LessonId, Line, Look, NoteId, Origin,
-    Phase, Published, Pulse, Purpose, Pursuit, Question, QuestionId, Recorded, Rest, Run, RunId, Spend, Standing,
-    Survey, Time, VariantId, Wager,
+    CommitId, Condition, Context, ContextId, Discovery, Doubt, Effort, Errand, Evaluator, Evidence, ExecutorId,
+    Failure, Fault, Fleet, GoalId, GoalSpec, GoalStatus, Health, Input, InputId, Lesson, LessonId, Line, Look, NoteId,
+    Origin, Phase, Published, Pulse, Purpose, Pursuit, Question, QuestionId, Recorded, Residual, ResidualId, Rest,
+    Review, Run, RunId, RunRole, Spend, Stance, Standing, Submission, SubmissionId, SubmissionStatus, Survey,
+    TaskLease, Time, VariantId, Wager,
 };
 
 /// What the events add up to. It holds what decisions need and no history, so a checkpoint of it stays small.
@@ -107,18 +108,23 @@ impl State {
     pub fn owed<'a>(&'a self, run: &'a Run) -> Option<Owed<'a>> {
         let pursuit = self.pursuits.get(&run.goal)?;
         let promoted = pursuit.blocked_by.iter().chain(&pursuit.goal.terms.resolves);
-        let earlier = promoted.filter(|id| !run.withstood.contains(id)).find_map(|id| match &self.residuals.get(id)?.subject {
-            Doubt::Counterexample(test) => Some(Owed::Test(Some(*id), test)),
-            _ => None,
-        });
+        let earlier =
+            promoted.filter(|id| !run.withstood.contains(id)).find_map(|id| match &self.residuals.get(id)?.subject {
+                Doubt::Counterexample(test) => Some(Owed::Test(Some(*id), test)),
+                _ => None,
+            });
         let untried = |review: &'a Review| review.test.as_deref().filter(|_| review.stance == Stance::Untried);
-        let has_answered = |role: &RunRole| run.reviews.iter().any(|it| it.role == *role && it.stance != Stance::NoAnswer);
+        let has_answered =
+            |role: &RunRole| run.reviews.iter().any(|it| it.role == *role && it.stance != Stance::NoAnswer);
         let role = || pursuit.goal.spec.roles.iter().find(|role| !has_answered(role)).copied().map(Owed::Review);
         earlier.or_else(|| run.reviews.iter().find_map(untried).map(|test| Owed::Test(None, test))).or_else(role)
     }
 
     pub fn queued(&self) -> impl Iterator<Item = (GoalId, &Submission)> {
-        self.submissions.values().filter(|it| it.status == SubmissionStatus::Queued).filter_map(|it| Some((it.goal?, it)))
+        self.submissions
+            .values()
+            .filter(|it| it.status == SubmissionStatus::Queued)
+            .filter_map(|it| Some((it.goal?, it)))
     }
 
     /// Whether an outside agent has the goal, or its result waits to be judged.
@@ -130,7 +136,8 @@ impl State {
     pub fn may_lease(&self, Pursuit { goal, job, requested, .. }: &Pursuit, has_owner: bool, now: Time) -> bool {
         let at_work = has_owner && self.pursuit().is_some_and(|it| it.goal.id == goal.id);
         let has_paid_work = job.cohort.iter().flat_map(Cohort::live).any(|run| run.attempt.is_some());
-        let is_wanted = goal.status == GoalStatus::Open || (goal.status == GoalStatus::Met && goal.spec.metric.is_some());
+        let is_wanted =
+            goal.status == GoalStatus::Open || (goal.status == GoalStatus::Met && goal.spec.metric.is_some());
         is_wanted && !at_work && !has_paid_work && requested.is_none() && !self.is_out(goal.id, now)
     }
 

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Branch, ChangeId, Charter, Digest, Effort, ExecutorId, Fault, GoalId, GoalSpec, Portfolio, RunId, SubmissionId, Time, Token, Tree,
+    Branch, ChangeId, Charter, Digest, Effort, ExecutorId, Fault, GoalId, GoalSpec, Portfolio, RunId, SubmissionId,
+    Time, Token, Tree,
 };
 
 /// Like a broker's lease, it lasts while its heartbeats do, on the owner's clock, and only its token's result counts.
@@ -72,23 +73,60 @@ pub struct Delivery {
 #[serde(rename_all = "snake_case")]
 pub enum TaskOrder {
     /// The first of `among` that is still free.
-    Lease { among: Vec<GoalId>, agent: String, tree: Tree, term: Duration },
+    Lease {
+        among: Vec<GoalId>,
+        agent: String,
+        tree: Tree,
+        term: Duration,
+    },
     Heartbeat(Token),
     Release(Token),
     /// With a token it is queued for that lease's goal. Without, it waits for a person.
-    Submit { token: Option<Token>, submission: Box<Submission> },
+    Submit {
+        token: Option<Token>,
+        submission: Box<Submission>,
+    },
     /// For a goal that is there, or for the one that `spec` asks for.
-    Admit { submission: SubmissionId, goal: Result<GoalId, Box<GoalSpec>>, branch: Branch, salt: u64 },
-    Reject { submission: SubmissionId, reason: String },
+    Admit {
+        submission: SubmissionId,
+        goal: Result<GoalId, Box<GoalSpec>>,
+        branch: Branch,
+        salt: u64,
+    },
+    Reject {
+        submission: SubmissionId,
+        reason: String,
+    },
     /// From a command that is the owner. An unattended owner needs no telling.
-    Judge { submission: SubmissionId, rules: Digest, portfolio: Portfolio },
+    Judge {
+        submission: SubmissionId,
+        rules: Digest,
+        portfolio: Portfolio,
+    },
 }
 
 impl Submission {
     pub fn new(key: String, by: String, (edits, originals): (Digest, Digest), claim: String, at: Time) -> Self {
         let (id, signer, proposed, goal, owns_goal, reason, run, change, held) = Default::default();
         let (by, status) = (ExecutorId(by), SubmissionStatus::PendingReview);
-        Self { id, key, by, signer, proposed, goal, owns_goal, edits, originals, claim, at, status, reason, run, change, held }
+        Self {
+            id,
+            key,
+            by,
+            signer,
+            proposed,
+            goal,
+            owns_goal,
+            edits,
+            originals,
+            claim,
+            at,
+            status,
+            reason,
+            run,
+            change,
+            held,
+        }
     }
 
     pub fn is_settled(&self) -> bool {

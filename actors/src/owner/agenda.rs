@@ -206,7 +206,11 @@ fn obstacle(
         .or_else(|| (state.base.as_ref() != Some(&goal.branch)).then_some(Obstacle::OtherBranch))
         .or_else(|| terms.depends_on.iter().find(unmet).copied().map(Obstacle::DependsOn))
         .or_else(|| terms.not_before.filter(|at| *at > now).map(Obstacle::NotBefore))
-        .or_else(|| state.is_out(goal.id, now).then(|| Obstacle::Leased(state.tasks.get(&goal.id).map(|it| it.expires).filter(|at| *at > now))))
+        .or_else(|| {
+            state
+                .is_out(goal.id, now)
+                .then(|| Obstacle::Leased(state.tasks.get(&goal.id).map(|it| it.expires).filter(|at| *at > now)))
+        })
         .or_else(|| value_gate(pursuit, roster))
         .or_else(|| failure.as_ref().map(|failure| failure.retry_at).filter(|at| *at > now).map(Obstacle::BackingOff))
 }

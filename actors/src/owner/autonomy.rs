@@ -187,9 +187,18 @@ impl Autonomy {
             return act(work_on(pursuit, "a person is waiting for it".into()), vec![started]);
         }
         if let Some((goal, submission)) = state.queued().next().filter(|_| self.jobs.is_some()) {
-            let started = tasks::start(state, goal, submission, submission.charter(workshop.rules.digest, roster.policy.portfolio));
-            let (action, basis) = (format!("judge {} for {goal}", submission.id), format!("{} submitted it", submission.by));
-            return act(Cycle { action, goal: Some(goal), basis, authority: "the usual guards and gates".into(), ..cycle }, vec![started]);
+            let started = tasks::start(
+                state,
+                goal,
+                submission,
+                submission.charter(workshop.rules.digest, roster.policy.portfolio),
+            );
+            let (action, basis) =
+                (format!("judge {} for {goal}", submission.id), format!("{} submitted it", submission.by));
+            return act(
+                Cycle { action, goal: Some(goal), basis, authority: "the usual guards and gates".into(), ..cycle },
+                vec![started],
+            );
         }
         let best = entries
             .first()

@@ -185,7 +185,11 @@ pub fn evident(state: &State, workshop: &Workshop, line: &Line, tunable: bool) -
     let red = workshop.rules.gates.iter().filter(|gate| survey.red.contains(&gate.name));
     let red = red.map(|gate| {
         (
-            GoalSpec { text: format!("Make the gate `{}` pass", gate.name), gates: vec![gate.clone()], ..GoalSpec::default() },
+            GoalSpec {
+                text: format!("Make the gate `{}` pass", gate.name),
+                gates: vec![gate.clone()],
+                ..GoalSpec::default()
+            },
             repair.clone(),
         )
     });

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::steering::weigh;
 use crate::model::text::{counted, excerpt, headline};
-use crate::model::{Doubt, Residual, 
-    Active, Advice, Authority, Code, Cohort, CommandLine, Decision, Ending, Event, Failure, Fault, Gate, GoalId,
-    GoalSpec, GoalStatus, Handling, Health, Origin, Phase, Plan, Policy, PortfolioMode, Purpose, Pursuit, Run, State,
-    Status, Terms, Time, Verdict,
+use crate::model::{
+    Active, Advice, Authority, Code, Cohort, CommandLine, Decision, Doubt, Ending, Event, Failure, Fault, Gate, GoalId,
+    GoalSpec, GoalStatus, Handling, Health, Origin, Phase, Plan, Policy, PortfolioMode, Purpose, Pursuit, Residual,
+    Run, State, Status, Terms, Time, Verdict,
 };
 use crate::ports::Workshop;
 
@@ -23,7 +23,10 @@ const MANIFESTS: [&str; 8] =
 
 pub fn advance(state: &State, workshop: &Workshop, now: Time) -> Vec<Event> {
     let policy @ Policy { authority, .. } = &workshop.roster.read().policy;
-    let step = call_off(state).or_else(|| withhold(state, authority)).map(|event| vec![event]).or_else(|| accept(state, authority));
+    let step = call_off(state)
+        .or_else(|| withhold(state, authority))
+        .map(|event| vec![event])
+        .or_else(|| accept(state, authority));
     step.or_else(|| adopt_plan(state, workshop)).or_else(|| conclude(state, policy, now)).unwrap_or_default()
 }
 
@@ -66,14 +69,25 @@ fn accept(state: &State, authority: &Authority) -> Option<Vec<Event>> {
 
 /// Brings the residuals of Authority into line with what is reserved now.
 pub fn gaps(state: &State, authority: &Authority) -> Vec<Event> {
-    let lacked = |residual: &Residual| if let Doubt::Authority(decision) = residual.subject { Some(decision) } else { None };
-    let delegated = state.residuals.values().filter(|it| lacked(it).is_some_and(|decision| authority.withholds([decision]).is_none()));
-    let closed = delegated.map(|it| Event::ResidualClosed { residual: it.id, how: "the decision is delegated".into(), waived: false });
-    let opened = state.goals().filter(|it| it.goal.status == GoalStatus::Open).filter_map(|Pursuit { goal, blocked_by, .. }| {
-        let decision = authority.withholds(goal.terms.decisions())?;
-        let is_known = blocked_by.iter().filter_map(|id| state.residuals.get(id)).any(|it| lacked(it) == Some(decision));
-        (!is_known).then_some(Event::AuthorityLacked { goal: goal.id, decision })
+    let lacked =
+        |residual: &Residual| if let Doubt::Authority(decision) = residual.subject { Some(decision) } else { None };
+    let delegated = state
+        .residuals
+        .values()
+        .filter(|it| lacked(it).is_some_and(|decision| authority.withholds([decision]).is_none()));
+    let closed = delegated.map(|it| Event::ResidualClosed {
+        residual: it.id,
+        how: "the decision is delegated".into(),
+        waived: false,
     });
+    let opened = state.goals().filter(|it| it.goal.status == GoalStatus::Open).filter_map(
+        |Pursuit { goal, blocked_by, .. }| {
+            let decision = authority.withholds(goal.terms.decisions())?;
+            let is_known =
+                blocked_by.iter().filter_map(|id| state.residuals.get(id)).any(|it| lacked(it) == Some(decision));
+            (!is_known).then_some(Event::AuthorityLacked { goal: goal.id, decision })
+        },
+    );
     closed.chain(opened).collect()
 }
 
@@ -215,7 +229,9 @@ fn aftermath(
     // What an outsider failed at says nothing of the goal, and a stranger's goal is not the owner's to pay for.
     if let Some(delivery) = job.charter.delivery.as_ref().filter(|_| job.changes.is_empty()) {
         let is_unwanted = delivery.brought_checks && goal.status == GoalStatus::Open;
-        return Vec::from_iter(is_unwanted.then_some(Event::GoalMarked { goal: goal.id, status: GoalStatus::Cancelled }));
+        return Vec::from_iter(
+            is_unwanted.then_some(Event::GoalMarked { goal: goal.id, status: GoalStatus::Cancelled }),
+        );
     }
     let learn = |by: f64| weigh(state, &goal.terms.scope, state.scope_weight(&goal.terms.scope) + by);
     // A standing goal is tried again after it is met, so each of its jobs can fail.

@@ -2,7 +2,7 @@
 
 use super::agenda::{Entry, Obstacle};
 use crate::model::text::{counted, headline};
-use crate::model::{GoalStatus, Pursuit, SubmissionStatus, Credit, Need, NeedKind, Outcome, State, Time};
+use crate::model::{Credit, GoalStatus, Need, NeedKind, Outcome, Pursuit, State, SubmissionStatus, Time};
 use crate::observer::outcomes::Case;
 
 /// Of each kind that there can be any number of.
@@ -60,12 +60,29 @@ pub fn needs(state: &State, agenda: &[Entry], now: Time) -> Vec<Need> {
         need(NeedKind::Proposal, id, &format!("{id} was referred to you: {}", proposal.gist), &cure);
     }
     for it in state.submissions.values().filter(|it| it.status != SubmissionStatus::Queued) {
-        let message = format!("{} from {} {}", it.id, it.by, it.reason.as_ref().map_or("waits for review".into(), |why| format!("is held: {why}")));
-        need(NeedKind::Submission, &it.id, &message, &format!("`ascender submission show {0}`, then `submission accept {0}` or `reject`", it.id));
+        let message = format!(
+            "{} from {} {}",
+            it.id,
+            it.by,
+            it.reason.as_ref().map_or("waits for review".into(), |why| format!("is held: {why}"))
+        );
+        need(
+            NeedKind::Submission,
+            &it.id,
+            &message,
+            &format!("`ascender submission show {0}`, then `submission accept {0}` or `reject`", it.id),
+        );
     }
     let is_doubted = |it: &&Pursuit| it.goal.status == GoalStatus::Met && !it.is_done();
-    for residual in state.goals().filter(is_doubted).flat_map(|it| &it.blocked_by).filter_map(|id| state.residuals.get(id)) {
-        need(NeedKind::Residual, &residual.id, &residual.text, &format!("`ascender residual show {}` says what settles it", residual.id));
+    for residual in
+        state.goals().filter(is_doubted).flat_map(|it| &it.blocked_by).filter_map(|id| state.residuals.get(id))
+    {
+        need(
+            NeedKind::Residual,
+            &residual.id,
+            &residual.text,
+            &format!("`ascender residual show {}` says what settles it", residual.id),
+        );
     }
     for (id, why) in &state.quarantined {
         need(

@@ -1,8 +1,8 @@
 //! What each of the owner's inputs means.
 
-use crate::model::{Authority, 
-    Branch, Charter, Code, Event, Fault, Goal, GoalId, GoalSpec, GoalStatus, Input, Meaning, Order, Origin, Purpose,
-    Question, Result, State, Terms, Time,
+use crate::model::{
+    Authority, Branch, Charter, Code, Event, Fault, Goal, GoalId, GoalSpec, GoalStatus, Input, Meaning, Order, Origin,
+    Purpose, Question, Result, State, Terms, Time,
 };
 use crate::observer::amendments;
 use crate::observer::outcomes::Case;
@@ -36,7 +36,9 @@ pub fn meaning(state: &State, input: Input, autonomous: bool, now: Time) -> Mean
             check(state, goal, &terms)?;
             let base = state.base.is_none().then(|| Event::BaseChosen { branch: branch.clone() });
             // What is always reserved shows with no owner running.
-            let gap = Authority::default().withholds(terms.decisions()).map(|decision| Event::AuthorityLacked { goal, decision });
+            let gap = Authority::default()
+                .withholds(terms.decisions())
+                .map(|decision| Event::AuthorityLacked { goal, decision });
             let opened = Event::GoalOpened { goal, spec, terms, branch, salt };
             let frozen = outcome.map(|it| Event::OutcomeFrozen { goal, contract: it.0.into(), baseline: it.1 });
             return Ok((base.into_iter().chain([opened]).chain(frozen).chain(gap).collect(), Some(goal.to_string())));
@@ -48,8 +50,18 @@ pub fn meaning(state: &State, input: Input, autonomous: bool, now: Time) -> Mean
         Input::Portfolio(_) | Input::Agora { .. } | Input::Task(_) => Vec::new(),
         Input::Replayed(rerun) => vec![Event::RunReplayed { rerun }],
         Input::Waive { residual, reason } => {
-            let closed = || Fault::new(Code::NotFound, format!("{residual} is not open"), "`ascender residual list` shows those that are");
-            vec![Event::ResidualClosed { residual: state.residuals.get(&residual).ok_or_else(closed)?.id, how: reason, waived: true }]
+            let closed = || {
+                Fault::new(
+                    Code::NotFound,
+                    format!("{residual} is not open"),
+                    "`ascender residual list` shows those that are",
+                )
+            };
+            vec![Event::ResidualClosed {
+                residual: state.residuals.get(&residual).ok_or_else(closed)?.id,
+                how: reason,
+                waived: true,
+            }]
         }
         Input::Register { protocol, salt } => {
             let bench = state.last_bench.next();

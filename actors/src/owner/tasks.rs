@@ -2,8 +2,8 @@
 
 use super::steering::take_up;
 use crate::model::{
-    Code, Event, Fault, GoalId, GoalStatus, Meaning, Result, State, Submission, SubmissionId, SubmissionStatus, TaskLease,
-    TaskOrder, Time, Token,
+    Code, Event, Fault, GoalId, GoalStatus, Meaning, Result, State, Submission, SubmissionId, SubmissionStatus,
+    TaskLease, TaskOrder, Time, Token,
 };
 
 /// Those that are not settled. Each holds its files back from the sweep.
@@ -15,19 +15,32 @@ pub fn meaning(state: &State, order: TaskOrder, has_owner: bool, now: Time) -> M
     let (events, made) = match order {
         TaskOrder::Lease { among, agent, tree, term } => {
             let is_free = |goal: &GoalId| state.find(*goal).is_ok_and(|it| state.may_lease(it, has_owner, now));
-            let taken = || Fault::new(Code::NoTask, "someone else has just taken that work", "ask again: `ascender task next`");
-            let (goal, token) = (among.into_iter().find(is_free).ok_or_else(taken)?, Token(state.fleet.last_token.0 + 1));
-            (vec![Event::TaskLeased { goal, lease: Some(TaskLease { token, agent, tree, term, expires: now + term }) }], token.to_string())
+            let taken =
+                || Fault::new(Code::NoTask, "someone else has just taken that work", "ask again: `ascender task next`");
+            let (goal, token) =
+                (among.into_iter().find(is_free).ok_or_else(taken)?, Token(state.fleet.last_token.0 + 1));
+            (
+                vec![Event::TaskLeased {
+                    goal,
+                    lease: Some(TaskLease { token, agent, tree, term, expires: now + term }),
+                }],
+                token.to_string(),
+            )
         }
         TaskOrder::Heartbeat(token) => {
             let (goal, lease) = state.task(token, now)?;
-            (vec![Event::TaskLeased { goal, lease: Some(TaskLease { expires: now + lease.term, ..lease.clone() }) }], token.to_string())
+            (
+                vec![Event::TaskLeased { goal, lease: Some(TaskLease { expires: now + lease.term, ..lease.clone() }) }],
+                token.to_string(),
+            )
         }
         TaskOrder::Release(token) => {
             let (goal, _) = state.task(token, now)?;
             (vec![Event::TaskLeased { goal, lease: None }], goal.to_string())
         }
-        TaskOrder::Submit { submission, .. } if let Some(known) = state.submissions.values().find(|it| it.key == submission.key) => {
+        TaskOrder::Submit { submission, .. }
+            if let Some(known) = state.submissions.values().find(|it| it.key == submission.key) =>
+        {
             (Vec::new(), known.id.to_string())
         }
         TaskOrder::Submit { .. } if state.submissions.len() >= MOST_SUBMISSIONS => {
@@ -35,10 +48,14 @@ pub fn meaning(state: &State, order: TaskOrder, has_owner: bool, now: Time) -> M
             return Err(Fault::new(Code::LimitExceeded, message, "accept or reject some: `ascender submission list`"));
         }
         TaskOrder::Submit { token, submission } => {
-            let (id, goal) = (state.last_submission.next(), token.map(|token| state.task(token, now)).transpose()?.map(|it| it.0));
+            let (id, goal) =
+                (state.last_submission.next(), token.map(|token| state.task(token, now)).transpose()?.map(|it| it.0));
             let status = if goal.is_some() { SubmissionStatus::Queued } else { SubmissionStatus::PendingReview };
             let ended = goal.map(|goal| Event::TaskLeased { goal, lease: None });
-            (ended.into_iter().chain([recorded(Submission { id, goal, status, ..*submission })]).collect(), id.to_string())
+            (
+                ended.into_iter().chain([recorded(Submission { id, goal, status, ..*submission })]).collect(),
+                id.to_string(),
+            )
         }
         TaskOrder::Admit { submission, goal, branch, salt } => {
             let known = waiting(state, submission)?;
@@ -48,7 +65,14 @@ pub fn meaning(state: &State, order: TaskOrder, has_owner: bool, now: Time) -> M
             };
             let opens = |event: &Event| matches!(event, Event::GoalOpened { .. } | Event::GoalMarked { .. });
             let (owns_goal, status) = (events.iter().any(opens), SubmissionStatus::Queued);
-            events.push(recorded(Submission { goal: Some(goal), owns_goal, status, reason: None, held: None, ..known.clone() }));
+            events.push(recorded(Submission {
+                goal: Some(goal),
+                owns_goal,
+                status,
+                reason: None,
+                held: None,
+                ..known.clone()
+            }));
             (events, submission.to_string())
         }
         TaskOrder::Reject { submission, reason } => {
@@ -57,7 +81,10 @@ pub fn meaning(state: &State, order: TaskOrder, has_owner: bool, now: Time) -> M
         }
         TaskOrder::Judge { submission, rules, portfolio } => {
             let due = state.queued().find(|(_, it)| it.id == submission).filter(|_| has_owner && !state.autonomous);
-            (due.map(|(goal, it)| start(state, goal, it, it.charter(rules, portfolio))).into_iter().collect(), submission.to_string())
+            (
+                due.map(|(goal, it)| start(state, goal, it, it.charter(rules, portfolio))).into_iter().collect(),
+                submission.to_string(),
+            )
         }
     };
     Ok((events, Some(made)))
@@ -75,14 +102,24 @@ pub fn start(state: &State, goal: GoalId, submission: &Submission, charter: crat
 
 fn waiting(state: &State, id: SubmissionId) -> Result<&Submission> {
     state.submissions.get(&id).filter(|it| it.status != SubmissionStatus::Queued).ok_or_else(|| {
-        Fault::new(Code::OutOfOrder, format!("{id} does not wait for a decision"), format!("`ascender submission show {id}` says how it stands"))
+        Fault::new(
+            Code::OutOfOrder,
+            format!("{id} does not wait for a decision"),
+            format!("`ascender submission show {id}` says how it stands"),
+        )
     })
 }
 
 impl State {
     pub fn task(&self, token: Token, now: Time) -> Result<(GoalId, &TaskLease)> {
         let found = self.tasks.iter().find(|(_, lease)| lease.token == token && lease.expires > now);
-        let stale = || Fault::new(Code::StaleLease, format!("the lease {token} has expired or ended"), "lease the goal again: `ascender task lease`");
+        let stale = || {
+            Fault::new(
+                Code::StaleLease,
+                format!("the lease {token} has expired or ended"),
+                "lease the goal again: `ascender task lease`",
+            )
+        };
         found.map(|(goal, lease)| (*goal, lease)).ok_or_else(stale)
     }
 }

@@ -50,7 +50,9 @@ impl Counsel<'_> {
                     }
                     _ => vec![Event::RunJudged { run, passed: judgement.map(|_| true) }],
                 },
-                Purpose::Review(goal, run, role) if goal == pursuit.goal.id => roles::hear(question, run, role, question.answer.as_ref()?),
+                Purpose::Review(goal, run, role) if goal == pursuit.goal.id => {
+                    roles::hear(question, run, role, question.answer.as_ref()?)
+                }
                 Purpose::Approaches(goal) if goal == pursuit.goal.id => {
                     let ideas = if let Some(Advice::Approaches(it)) = advice { &it.approaches[..] } else { &[] };
                     let most = pursuit.job.charter.effort.candidates as usize;

@@ -47,7 +47,9 @@ impl Core for PortfolioCore {
             let ready =
                 pursuit.wants_more() && job.held.is_none() && state.baseline().is_some() && !state.met_without_work();
             let next = if pursuit.goal.spec.metric.is_some() { contest::next } else { turns::next };
-            return Step::record(ready.then(|| roles::obstacle(&counsel, pursuit).unwrap_or_else(|| next(&counsel, pursuit, line))));
+            return Step::record(
+                ready.then(|| roles::obstacle(&counsel, pursuit).unwrap_or_else(|| next(&counsel, pursuit, line))),
+            );
         };
         if let Some(winner) = cohort.winner().filter(|_| cohort.live().next().is_some()) {
             let why = if matches!(job.charter.by_hand, Some(Handling::Select(Some(_)))) {
@@ -71,7 +73,12 @@ impl Core for PortfolioCore {
             let is_checking = cohort.winner().is_none() && state.baseline().is_none();
             return if cohort.awaits_the_agora() || is_checking { Step::idle() } else { Step::start(Close) };
         }
-        Step::record(state.active().into_iter().flat_map(|active| roles::next(&counsel, active).or_else(|| selection::next(&counsel, active))))
+        Step::record(
+            state
+                .active()
+                .into_iter()
+                .flat_map(|active| roles::next(&counsel, active).or_else(|| selection::next(&counsel, active))),
+        )
     }
 
     fn prepare(&self, Close: &Close, state: &State) -> Option<Task> {
@@ -108,5 +115,12 @@ fn still_needed(state: &State) -> Vec<Digest> {
         .into_iter()
         .flat_map(|it| [Some(it.results), Some(it.conditions), it.metric.as_ref().and_then(|it| it.diagnostics)]);
     let submitted = state.submissions.values().flat_map(|it| [it.edits, it.originals]);
-    waiting.chain(submitted).chain(footholds).chain(parents).chain(starts).chain(closing).chain(baseline.flatten()).collect()
+    waiting
+        .chain(submitted)
+        .chain(footholds)
+        .chain(parents)
+        .chain(starts)
+        .chain(closing)
+        .chain(baseline.flatten())
+        .collect()
 }

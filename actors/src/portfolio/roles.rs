@@ -4,8 +4,8 @@ use super::counsel::Counsel;
 use super::selection::too_large;
 use crate::model::text::headline;
 use crate::model::{
-    Active, Advice, Challenge, Code, Event, Fault, Judgement, Opinion, Owed, Phase, Purpose, Pursuit, Question, Result, Review, Run,
-    RunId, RunRole, Stage, Stance, Status, Verdict,
+    Active, Advice, Challenge, Code, Event, Fault, Judgement, Opinion, Owed, Phase, Purpose, Pursuit, Question, Result,
+    Review, Run, RunId, RunRole, Stage, Stance, Status, Verdict,
 };
 use crate::router::{Wish, can_serve};
 
@@ -28,30 +28,48 @@ pub fn next(counsel: &Counsel, active @ Active { pursuit, cohort, line, .. }: Ac
     let run = cohort.in_phase(Phase::Proven).next().filter(|_| !pursuit.job.is_starved())?;
     let Owed::Review(role) = counsel.state.owed(run)? else { return None };
     if run.reviews.iter().filter(|review| review.role == role).count() >= MOST_ASKS {
-        let verdict = Verdict::new(Status::Failed, format!("the role {role}, which the goal requires, gave no valid answer"));
+        let verdict =
+            Verdict::new(Status::Failed, format!("the role {role}, which the goal requires, gave no valid answer"));
         return Some(Event::RunClosed { run: run.id, verdict });
     }
     let (candidate, purpose) = (run.candidate()?, Purpose::Review(pursuit.goal.id, run.id, role));
-    let question = Question::new(purpose, Stage::Evaluation, request(role, pursuit, run), line.tree().with(candidate.digest));
+    let question =
+        Question::new(purpose, Stage::Evaluation, request(role, pursuit, run), line.tree().with(candidate.digest));
     let exhibits = vec![("The change, which is in place".into(), candidate.patch)];
     too_large(active, &[run]).or(Some(Event::QuestionAsked { question: Question { exhibits, ..question }.into() }))
 }
 
 fn request(role: RunRole, pursuit: &Pursuit, run: &Run) -> String {
-    let gates = run.findings.iter().flat_map(|findings| &findings.gates).map(|gate| format!("- the gate `{}` {gate}\n", headline(&gate.name, 200)));
+    let gates = run
+        .findings
+        .iter()
+        .flat_map(|findings| &findings.gates)
+        .map(|gate| format!("- the gate `{}` {gate}\n", headline(&gate.name, 200)));
     // A reviewer's words can reach the next prompt, so it is told no held-out value.
     let established: String = gates.chain(run.confirmation.iter().map(|it| format!("- {it}\n"))).collect();
     let task = match role {
-        RunRole::Adversary | RunRole::Producer => "Find an input on which the change breaks something, or does not meet its goal. Only a test \
+        RunRole::Adversary | RunRole::Producer => {
+            "Find an input on which the change breaks something, or does not meet its goal. Only a test \
              that really fails counts. It is run from the repository's root, on this tree and on later attempts."
-            .into(),
+                .into()
+        }
         RunRole::Verifier => {
-            let own: String = pursuit.own_gates().iter().filter(|gate| !gate.hidden).map(|gate| format!("\n    {}", headline(&gate.run.to_string(), 400))).collect();
-            format!("The statement: the change meets its goal in general, and the checks really test that. It does not merely satisfy them.{own}")
+            let own: String = pursuit
+                .own_gates()
+                .iter()
+                .filter(|gate| !gate.hidden)
+                .map(|gate| format!("\n    {}", headline(&gate.run.to_string(), 400)))
+                .collect();
+            format!(
+                "The statement: the change meets its goal in general, and the checks really test that. It does not merely satisfy them.{own}"
+            )
         }
         RunRole::Fidelity => {
             let said = run.attempt.iter().flat_map(|attempt| attempt.summary.lines()).flat_map(|line| ["\n    ", line]);
-            format!("The statement: its author's summary claims no more than the change and the checks show. The summary:\n{}", said.collect::<String>())
+            format!(
+                "The statement: its author's summary claims no more than the change and the checks show. The summary:\n{}",
+                said.collect::<String>()
+            )
         }
     };
     format!(
@@ -62,8 +80,12 @@ fn request(role: RunRole, pursuit: &Pursuit, run: &Run) -> String {
 
 pub fn hear(question: &Question, run: RunId, role: RunRole, answer: &Result<Advice>) -> Vec<Event> {
     let (stance, summary, test) = match answer {
-        Ok(Advice::Challenge(Challenge { counterexample, summary })) if counterexample.trim().is_empty() => (Stance::NoObjection, summary, None),
-        Ok(Advice::Challenge(Challenge { counterexample, summary })) => (Stance::Untried, summary, Some(counterexample.replace('\0', ""))),
+        Ok(Advice::Challenge(Challenge { counterexample, summary })) if counterexample.trim().is_empty() => {
+            (Stance::NoObjection, summary, None)
+        }
+        Ok(Advice::Challenge(Challenge { counterexample, summary })) => {
+            (Stance::Untried, summary, Some(counterexample.replace('\0', "")))
+        }
         Ok(Advice::Evaluation(Judgement { verdict: Opinion::Pass, summary })) => (Stance::NoObjection, summary, None),
         Ok(Advice::Evaluation(Judgement { verdict: Opinion::Fail, summary })) => (Stance::Objects, summary, None),
         Err(fault) if fault.code == Code::InvalidAnswer => (Stance::NoAnswer, &fault.message, None),
@@ -71,7 +93,10 @@ pub fn hear(question: &Question, run: RunId, role: RunRole, answer: &Result<Advi
         Ok(_) => (Stance::NoAnswer, &String::new(), None),
     };
     let summary = headline(summary, 400);
-    let closed = (stance == Stance::Objects).then(|| Event::RunClosed { run, verdict: Verdict::new(Status::Rejected, format!("the role {role} objects: {summary}")) });
+    let closed = (stance == Stance::Objects).then(|| Event::RunClosed {
+        run,
+        verdict: Verdict::new(Status::Rejected, format!("the role {role} objects: {summary}")),
+    });
     let review = Review { role, executor: question.executor.clone(), stance, summary, test };
     [Event::RunReviewed { run, review }].into_iter().chain(closed).collect()
 }

@@ -33,7 +33,8 @@ fn caveats(Active { pursuit, baseline, .. }: Active, run: &Run) -> Vec<String> {
     let measured = run.confirmation.is_some();
     let own_gates = !pursuit.own_gates().is_empty();
     let models_gate = own_gates && (pursuit.written_gate.is_some() || pursuit.goal.terms.origin == Origin::Discovery);
-    let brought_checks = pursuit.job.charter.delivery.as_ref().is_some_and(|it| it.brought_checks) && (own_gates || measured);
+    let brought_checks =
+        pursuit.job.charter.delivery.as_ref().is_some_and(|it| it.brought_checks) && (own_gates || measured);
     let in_words = pursuit.goal.terms.success_measure.is_some();
     let one_input = baseline.metric.as_ref().is_some_and(|reference| !reference.reads_seed);
     let still_red = run.findings.iter().flat_map(|findings| &findings.gates).any(|gate| !gate.passed);
@@ -109,7 +110,10 @@ fn message(change: &Change, Active { pursuit, baseline, .. }: Active, run: &Run)
             .map(|it| excerpt(&it.gate.run.to_string(), 4_000).into_owned())
             .collect::<String>(),
     );
-    section("Reviewed (opinions, but for a test)", &run.reviews.iter().map(|it| format!("{}: {}\n", it.role, word(it.stance))).collect::<String>());
+    section(
+        "Reviewed (opinions, but for a test)",
+        &run.reviews.iter().map(|it| format!("{}: {}\n", it.role, word(it.stance))).collect::<String>(),
+    );
     section("Caveats", &change.caveats.join("\n"));
     _ = write!(
         text,

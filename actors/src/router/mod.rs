@@ -76,7 +76,9 @@ impl RouterCore {
         // The tuner's results compare only if nothing but its literals differ.
         call.parent.candidate.take_if(|_| route.as_ref().is_some_and(|route| !route.charged));
         // A broker waits out its own usage limits.
-        let retry = route.map(|route| route.retry).or((call.lease.is_some() || call.delivery.is_some()).then(RetryPolicy::default))?;
+        let retry = route
+            .map(|route| route.retry)
+            .or((call.lease.is_some() || call.delivery.is_some()).then(RetryPolicy::default))?;
         call.budget = workshop.roster.read().budget;
         call.allowance = state.allowance(errand);
         let refusals = refusals(state, &call.executor);
@@ -236,7 +238,10 @@ fn deliver(state: &State, Active { pursuit, cohort, .. }: Active) -> Option<Step
     let executor = pursuit.job.charter.delivery.as_ref().filter(|_| pursuit.job.may_call())?.by.clone();
     let (run, number) = (state.last_run.next(), cohort.openings().next()?);
     let errand = Errand::Run(run);
-    Some(Step::record([Event::RunOpened { run, number }, Event::CallReserved { errand, executor, charged: false }]).then(Effect::Call(errand)))
+    Some(
+        Step::record([Event::RunOpened { run, number }, Event::CallReserved { errand, executor, charged: false }])
+            .then(Effect::Call(errand)),
+    )
 }
 
 fn demand(state: &State, roster: &Roster, idle: &dyn Fn(Errand) -> bool, calls: usize) -> Option<Demand> {

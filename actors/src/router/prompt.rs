@@ -3,9 +3,9 @@
 use std::fmt::Write;
 
 use crate::model::text::excerpt;
-use crate::model::{Pursuit, Reference, Rules, 
-    Active, Approach, Baseline, Direction, Form, GoalId, GoalSpec, Lesson, Measure, Petition, Question, Result, Run,
-    Setback, State, Variant,
+use crate::model::{
+    Active, Approach, Baseline, Direction, Form, GoalId, GoalSpec, Lesson, Measure, Petition, Pursuit, Question,
+    Reference, Result, Rules, Run, Setback, State, Variant,
 };
 use crate::ports::Workshop;
 
@@ -141,53 +141,52 @@ impl Brief {
 /// The goal and its rules, for someone who works on it elsewhere.
 pub fn judging(state: &State, pursuit: &Pursuit, rules: &Rules) -> String {
     let (goal, spec) = (&pursuit.goal, GoalSpec { gates: pursuit.own_gates(), ..pursuit.goal.spec.clone() });
-    let measure = goal.terms.success_measure.as_ref().map(|measure| format!("\nIt is met when: {measure}\n")).unwrap_or_default();
+    let measure =
+        goal.terms.success_measure.as_ref().map(|measure| format!("\nIt is met when: {measure}\n")).unwrap_or_default();
     let judged = rules_for(&spec, rules, &state.locked_for(pursuit), None);
     format!("# Goal\n\n{}\n{measure}{}{}{judged}", spec.text.trim(), guidance(state, Some(goal.id)), intent(rules))
 }
 
 /// `now` is the metric's value on the parent.
 fn rules_for(spec: &GoalSpec, rules: &Rules, locked: &[String], now: Option<f64>) -> String {
-        let mut text = String::from(
-            "\n# How the change is judged\n\nOnly the files that you leave count, and they are checked afresh, with no \
+    let mut text = String::from(
+        "\n# How the change is judged\n\nOnly the files that you leave count, and they are checked afresh, with no \
              network.\n- Leave existing tests, test settings, CI files and measuring scripts as they are. New tests are \
              welcome.\n",
-        );
-        let scope = &rules.scope;
-        for (rule, globs) in [
-            ("Change only", &scope.allow[..]),
-            ("Do not change", &scope.protect),
-            ("Earlier steps have settled", locked),
-        ] {
-            if !globs.is_empty() {
-                _ = writeln!(text, "- {rule}: {}", globs.join(", "));
-            }
+    );
+    let scope = &rules.scope;
+    for (rule, globs) in
+        [("Change only", &scope.allow[..]), ("Do not change", &scope.protect), ("Earlier steps have settled", locked)]
+    {
+        if !globs.is_empty() {
+            _ = writeln!(text, "- {rule}: {}", globs.join(", "));
         }
-        for (gate, own) in rules.gates_for(&spec.gates) {
-            _ = match (gate.hidden, own) {
-                (true, _) => writeln!(text, "- A hidden check, `{}`, is run too.", gate.name),
-                (false, true) => writeln!(text, "- This must pass: {}", gate.run),
-                (false, false) => writeln!(text, "- What passes now must still pass in: {}", gate.run),
+    }
+    for (gate, own) in rules.gates_for(&spec.gates) {
+        _ = match (gate.hidden, own) {
+            (true, _) => writeln!(text, "- A hidden check, `{}`, is run too.", gate.name),
+            (false, true) => writeln!(text, "- This must pass: {}", gate.run),
+            (false, false) => writeln!(text, "- What passes now must still pass in: {}", gate.run),
+        };
+    }
+    if let Some(metric) = &spec.metric {
+        let way = if metric.better() == Direction::Max { "Raise" } else { "Lower" };
+        let what = match (metric.measure, &metric.score) {
+            (Measure::Time, _) => "the running time of",
+            (Measure::Memory, _) => "the peak memory of",
+            (Measure::Output, Some(_)) => "a hidden scorer's verdict on the output of",
+            (Measure::Output, None) => "the value printed by",
+        };
+        let now = now.map(|now| format!(", now {}", metric.measure.show(now))).unwrap_or_default();
+        _ = writeln!(text, "- {way} `{}`{now}. It is {what}: {}", metric.name, metric.run);
+        for other in rules.guardrails_for(metric) {
+            let way = if other.better() == Direction::Max { "fall" } else { "rise" };
+            _ = match other.held_out {
+                true => writeln!(text, "- A held-out metric checks that the gain is general."),
+                false => writeln!(text, "- `{}` must not {way}. It is measured on: {}", other.name, other.run),
             };
         }
-        if let Some(metric) = &spec.metric {
-            let way = if metric.better() == Direction::Max { "Raise" } else { "Lower" };
-            let what = match (metric.measure, &metric.score) {
-                (Measure::Time, _) => "the running time of",
-                (Measure::Memory, _) => "the peak memory of",
-                (Measure::Output, Some(_)) => "a hidden scorer's verdict on the output of",
-                (Measure::Output, None) => "the value printed by",
-            };
-            let now = now.map(|now| format!(", now {}", metric.measure.show(now))).unwrap_or_default();
-            _ = writeln!(text, "- {way} `{}`{now}. It is {what}: {}", metric.name, metric.run);
-            for other in rules.guardrails_for(metric) {
-                let way = if other.better() == Direction::Max { "fall" } else { "rise" };
-                _ = match other.held_out {
-                    true => writeln!(text, "- A held-out metric checks that the gain is general."),
-                    false => writeln!(text, "- `{}` must not {way}. It is measured on: {}", other.name, other.run),
-                };
-            }
-        }
+    }
     text
 }
 
@@ -240,11 +239,7 @@ fn guidance(state: &State, goal: Option<GoalId>) -> String {
 }
 
 fn intent(rules: &Rules) -> String {
-    rules
-        .intent
-        .iter()
-        .map(|intent| format!("\n# What the project is aiming for\n\n{}\n", intent.trim()))
-        .collect()
+    rules.intent.iter().map(|intent| format!("\n# What the project is aiming for\n\n{}\n", intent.trim())).collect()
 }
 
 fn quoted(text: &str) -> String {

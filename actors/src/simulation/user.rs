@@ -71,7 +71,11 @@ fn span(milliseconds: u64) -> Duration {
 }
 
 fn needing(path: &str, count: u64) -> GoalSpec {
-    GoalSpec { text: format!("Build {path}"), gates: vec![gate(&format!("need {path} {count}"))], ..GoalSpec::default() }
+    GoalSpec {
+        text: format!("Build {path}"),
+        gates: vec![gate(&format!("need {path} {count}"))],
+        ..GoalSpec::default()
+    }
 }
 
 fn add_goal(world: &mut World, spec: GoalSpec, terms: Terms) {

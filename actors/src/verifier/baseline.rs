@@ -4,9 +4,9 @@ use super::logbook::{Halt, Logbook, missable};
 use super::vetting::approval;
 use super::{Examiner, compare, seed};
 use crate::model::text::{excerpt, headline};
-use crate::model::{Conditions, 
-    Baseline, Change, Code, CommitId, Event, Fault, Gate, GateEnd, GateResult, Measure, Metric, REFERENCE, Reference,
-    Result, Variation, to_json,
+use crate::model::{
+    Baseline, Change, Code, CommitId, Conditions, Event, Fault, Gate, GateEnd, GateResult, Measure, Metric, REFERENCE,
+    Reference, Result, Variation, to_json,
 };
 use crate::ports::{Bench, Miss};
 
@@ -68,8 +68,10 @@ impl Examiner {
     }
 
     fn conditions(&self) -> Result<Conditions> {
-        let measuring = self.metric.iter().flat_map(|metric| [Some(&metric.run), metric.build.as_ref(), metric.score.as_ref()]);
-        let commands: Vec<_> = self.gates.iter().map(|(gate, _)| &gate.run).chain(measuring.flatten()).cloned().collect();
+        let measuring =
+            self.metric.iter().flat_map(|metric| [Some(&metric.run), metric.build.as_ref(), metric.score.as_ref()]);
+        let commands: Vec<_> =
+            self.gates.iter().map(|(gate, _)| &gate.run).chain(measuring.flatten()).cloned().collect();
         Ok(Conditions {
             footing: self.parent.footing.clone(),
             gates: self.gates.clone(),

@@ -46,7 +46,16 @@ pub struct Logbook {
 impl Logbook {
     pub fn open(journal: Journal, admission: Arc<Mutex<()>>, state: &State, job: &Job, run: Option<RunId>) -> Self {
         let (turn, budget, known) = (state.jobs_started, job.charter.effort.evaluations, job.readings.clone());
-        Self { saved: journal.now(), journal: Some(journal), admission, turn, budget, run, known, unsaved: Default::default() }
+        Self {
+            saved: journal.now(),
+            journal: Some(journal),
+            admission,
+            turn,
+            budget,
+            run,
+            known,
+            unsaved: Default::default(),
+        }
     }
 
     pub fn apart(saved: Time) -> Self {

@@ -19,9 +19,9 @@ use parking_lot::Mutex;
 
 use crate::actor::{Core, Step, Task};
 use crate::journal::Journal;
-use crate::model::{Owed, 
-    Active, Cohort, CohortId, Event, Gate, GateResult, GateSummary, GoalId, Handling, Health, Job, Metric, PeerId,
-    Phase, Pursuit, Result, Run, RunId, State, Status, Time, Tree, Verdict, derive,
+use crate::model::{
+    Active, Cohort, CohortId, Event, Gate, GateResult, GateSummary, GoalId, Handling, Health, Job, Metric, Owed,
+    PeerId, Phase, Pursuit, Result, Run, RunId, State, Status, Time, Tree, Verdict, derive,
 };
 use crate::ports::{Bench, Miss, Station, Workshop};
 pub use baseline::{obstacle, unmeasurable};
@@ -148,7 +148,9 @@ impl Core for VerifierCore {
                 state.pursuit().is_some() && (state.focus, state.jobs_started) == (goal, turn)
             }
             Effect::Race(id) => cohort.is_some_and(|cohort| cohort.generation.id == id),
-            Effect::Screen(run) | Effect::Confirm(run) | Effect::Refute(run) => cohort.is_some() && state.run(run).is_some(),
+            Effect::Screen(run) | Effect::Confirm(run) | Effect::Refute(run) => {
+                cohort.is_some() && state.run(run).is_some()
+            }
         }
     }
 }

@@ -23,8 +23,10 @@ impl Examiner {
         };
         let mut events = vec![Event::CounterexampleTried { run: run.id, residual, holds }];
         if holds {
-            let log = self.workshop.keep_log(&format!("$ {}\n{}", excerpt(test, 3_000), excerpt(&result.output, 2_500)))?;
-            let reason = residual.map_or("an adversary's test fails on it".into(), |id| format!("it fails the counterexample {id}"));
+            let log =
+                self.workshop.keep_log(&format!("$ {}\n{}", excerpt(test, 3_000), excerpt(&result.output, 2_500)))?;
+            let reason = residual
+                .map_or("an adversary's test fails on it".into(), |id| format!("it fails the counterexample {id}"));
             events.push(Event::RunClosed { run: run.id, verdict: Verdict { status: Status::Rejected, reason, log } });
         }
         Ok(events)

@@ -11,7 +11,8 @@ use crate::ports::Workshop;
 /// `workshop` has the settings of `conditions`, and checks that have built nothing yet.
 pub fn replay(workshop: Workshop, conditions: Conditions, run: &Run) -> Result<Rerun> {
     let Conditions { footing, gates, metric, locked, screens_text, .. } = conditions;
-    let (parent, clock) = (crate::model::Tree { footing, commit: run.parent.clone(), candidate: None }, workshop.clock.clone());
+    let (parent, clock) =
+        (crate::model::Tree { footing, commit: run.parent.clone(), candidate: None }, workshop.clock.clone());
     let examiner = Examiner {
         workshop: Arc::new(workshop),
         station: None,
@@ -26,7 +27,16 @@ pub fn replay(workshop: Workshop, conditions: Conditions, run: &Run) -> Result<R
         is_first_parent: false,
     };
     let Run { id, goal, change, .. } = *run;
-    let mut rerun = Rerun { id, goal, change, at: clock.now(), matches: false, differences: Vec::new(), gates: Vec::new(), confirmation: None };
+    let mut rerun = Rerun {
+        id,
+        goal,
+        change,
+        at: clock.now(),
+        matches: false,
+        differences: Vec::new(),
+        gates: Vec::new(),
+        confirmation: None,
+    };
     match examiner.repeat(&mut Logbook::apart(clock.now()), run, &mut rerun) {
         Ok(()) => Ok(Rerun { matches: rerun.differences.is_empty(), ..rerun }),
         Err(Halt::Fault(fault)) => Err(fault),
@@ -46,11 +56,20 @@ impl Examiner {
         let verdict = self.examine(book, run, &baseline, &mut now)?;
         match (before.cleared, now.cleared, verdict) {
             (true, false, Some(verdict)) => rerun.differences.push(format!("it passed, and now {}", verdict.reason)),
-            (false, true, _) => rerun.differences.push("it was turned down, and now passes its guards and gates".into()),
+            (false, true, _) => {
+                rerun.differences.push("it was turned down, and now passes its guards and gates".into())
+            }
             _ => {}
         }
-        for (then, now) in before.gates.iter().zip(&now.gates).filter(|(then, now)| (then.passed, then.tests) != (now.passed, now.tests)) {
-            rerun.differences.push(format!("the gate `{}` {now}, where the record has: {then}", headline(&now.name, 80)));
+        for (then, now) in before
+            .gates
+            .iter()
+            .zip(&now.gates)
+            .filter(|(then, now)| (then.passed, then.tests) != (now.passed, now.tests))
+        {
+            rerun
+                .differences
+                .push(format!("the gate `{}` {now}, where the record has: {then}", headline(&now.name, 80)));
         }
         rerun.gates = now.gates;
         let measured = self.metric.as_ref().zip(baseline.metric.as_ref());

@@ -55,7 +55,11 @@ pub fn advice(page: &mut String, Advised { answer, .. }: &Advised) {
         Advice::Planning(plan) => {
             (1..).zip(&plan.steps).for_each(|(number, step)| say!(page, "{number}. {}", step.text))
         }
-        other @ (Advice::Approaches(_) | Advice::Preference(_) | Advice::Ballot(_) | Advice::Mutation(_)) => {
+        other @ (Advice::Approaches(_)
+        | Advice::Challenge(_)
+        | Advice::Preference(_)
+        | Advice::Ballot(_)
+        | Advice::Mutation(_)) => {
             say!(page, "{}", word(other))
         }
         Advice::Evaluation(judgement) => say!(page, "{}: {}", word(judgement.verdict), judgement.summary),

@@ -29,7 +29,10 @@ fn reviews(reviews: &[Review]) -> impl Iterator<Item = String> {
 pub fn run(page: &mut String, detail: &RunDetail) {
     let (entry, pins) = (&detail.entry, &detail.pins);
     let outcome = entry.outcome.map(|outcome| format!("; its outcome is {}", word(outcome))).unwrap_or_default();
-    let place = format!("{}, generation {} ({}), candidate {} ({})", entry.goal, entry.generation, entry.cohort, entry.candidate, entry.variant);
+    let place = format!(
+        "{}, generation {} ({}), candidate {} ({})",
+        entry.goal, entry.generation, entry.cohort, entry.candidate, entry.variant
+    );
     let rows = [
         ("run", Some(format!("{} ({}){outcome}", entry.id, entry.status))),
         ("goal", Some(place)),
@@ -42,16 +45,38 @@ pub fn run(page: &mut String, detail: &RunDetail) {
         ("change", entry.change.map(|change| change.to_string())),
     ];
     facts(page, rows);
-    let replay = detail.replay.iter().map(|it| format!("a replay at {} {}", it.at, if it.matches { "matches" } else { "does not match" }));
-    section(page, "The verifier established", entry.reason.clone().into_iter().chain(checks(&detail.gates, detail.confirmation.as_ref())).chain(replay));
+    let replay = detail
+        .replay
+        .iter()
+        .map(|it| format!("a replay at {} {}", it.at, if it.matches { "matches" } else { "does not match" }));
+    section(
+        page,
+        "The verifier established",
+        entry.reason.clone().into_iter().chain(checks(&detail.gates, detail.confirmation.as_ref())).chain(replay),
+    );
     section(page, "The failing output", detail.failing_output.as_ref().map(|output| excerpt(output, LOG).into()));
-    section(page, "The executor said, unverified", detail.executor_output.as_ref().or(detail.claim.as_ref()).map(|said| excerpt(said, LOG).into()));
+    section(
+        page,
+        "The executor said, unverified",
+        detail.executor_output.as_ref().or(detail.claim.as_ref()).map(|said| excerpt(said, LOG).into()),
+    );
     section(page, "Reviews", reviews(&detail.reviews));
     let doubts = detail.residuals.iter().map(|it| format!("{} is open: {}", it.id, it.text));
     section(page, "Caveats that remain", detail.caveats.iter().cloned().chain(doubts));
-    let pinned = [("prompt", pins.prompt), ("conditions", pins.conditions), ("executor", pins.executor), ("events", pins.events), ("candidate", pins.candidate), ("results", Some(pins.results))];
-    let pinned: Vec<_> = pinned.into_iter().filter_map(|(name, digest)| Some(format!("{name} {:.10}", digest?.to_string()))).collect();
-    let tools = detail.versions["tools"].as_object().into_iter().flat_map(|all| all.values().filter_map(Value::as_str).map(String::from));
+    let pinned = [
+        ("prompt", pins.prompt),
+        ("conditions", pins.conditions),
+        ("executor", pins.executor),
+        ("events", pins.events),
+        ("candidate", pins.candidate),
+        ("results", Some(pins.results)),
+    ];
+    let pinned: Vec<_> =
+        pinned.into_iter().filter_map(|(name, digest)| Some(format!("{name} {:.10}", digest?.to_string()))).collect();
+    let tools = detail.versions["tools"]
+        .as_object()
+        .into_iter()
+        .flat_map(|all| all.values().filter_map(Value::as_str).map(String::from));
     section(page, "Pinned", [pinned.join(", ")].into_iter().chain(tools));
     detail.diff.iter().for_each(|diff| say!(page, "\n{}", diff.trim_end()));
 }
@@ -59,24 +84,48 @@ pub fn run(page: &mut String, detail: &RunDetail) {
 pub fn replayed(page: &mut String, Rerun { id, matches, differences, gates, confirmation, .. }: &Rerun) {
     say!(page, "The replay of {id} {} the record.", if *matches { "matches" } else { "does not match" });
     section(page, "Differences", differences.clone());
-    section(page, "Found afresh", confirmation.iter().map(ToString::to_string).chain(checks(gates, confirmation.as_ref())));
+    section(
+        page,
+        "Found afresh",
+        confirmation.iter().map(ToString::to_string).chain(checks(gates, confirmation.as_ref())),
+    );
 }
 
 fn signer(key: &str, trust: Trust) -> String {
     let standing = match trust {
         Trust::Own => "this repository's own key",
         Trust::Trusted => "a signer that you trust",
-        Trust::Unknown => "the signer is unknown: anyone can make a key, so compare it with the sender's `submission key`",
+        Trust::Unknown => {
+            "the signer is unknown: anyone can make a key, so compare it with the sender's `submission key`"
+        }
     };
     format!("{key}\n{standing}")
 }
 
 pub fn bundled(page: &mut String, Bundled { folder, signer: key, trust, artifacts, statement, .. }: &Bundled) {
     say!(page, "The bundle in {} is intact, with {}.", folder.display(), counted(artifacts.len(), "artifact"));
-    let run = format!("{} on {}: {}, by `{}`", statement.run, statement.pins.parent.short(), word(statement.outcome), headline(&statement.claimed.executor.0, 80));
-    facts(page, [("signed by", Some(signer(key, *trust))), ("run", Some(run)), ("goal", Some(headline(&statement.goal.text, 100)))]);
+    let run = format!(
+        "{} on {}: {}, by `{}`",
+        statement.run,
+        statement.pins.parent.short(),
+        word(statement.outcome),
+        headline(&statement.claimed.executor.0, 80)
+    );
+    facts(
+        page,
+        [
+            ("signed by", Some(signer(key, *trust))),
+            ("run", Some(run)),
+            ("goal", Some(headline(&statement.goal.text, 100))),
+        ],
+    );
     let found = &statement.established;
-    let lines = found.reason.clone().into_iter().chain(checks(&found.gates, found.confirmation.as_ref())).chain(reviews(&found.reviews));
+    let lines = found
+        .reason
+        .clone()
+        .into_iter()
+        .chain(checks(&found.gates, found.confirmation.as_ref()))
+        .chain(reviews(&found.reviews));
     section(page, "The signer says that its verifier established", lines);
     section(page, "Its executor claimed", statement.claimed.summary.clone());
     section(page, "Caveats", statement.caveats.clone());
@@ -91,7 +140,10 @@ pub fn submissions(page: &mut String, all: &[Submission]) {
     table(page, ["submission", "by", "status", "goal", "about"], all.iter().map(row));
 }
 
-pub fn submission(page: &mut String, SubmissionDetail { submission: it, trust, diff, failing_output, .. }: &SubmissionDetail) {
+pub fn submission(
+    page: &mut String,
+    SubmissionDetail { submission: it, trust, diff, failing_output, .. }: &SubmissionDetail,
+) {
     let rows = [
         ("submission", Some(format!("{} ({}), by {}", it.id, word(it.status), it.by))),
         ("signed by", it.signer.as_ref().zip(*trust).map(|(key, trust)| signer(key, trust))),
@@ -105,13 +157,21 @@ pub fn submission(page: &mut String, SubmissionDetail { submission: it, trust, d
     if let Some(spec) = it.proposed.as_ref().filter(|_| is_pending || diff.is_some()) {
         section(page, "The goal that it proposes", [spec.text.clone()]);
         let measuring = spec.metric.iter().flat_map(|metric| metric.build.iter().chain([&metric.run]));
-        section(page, "Its checks, which would run in the sandbox", spec.gates.iter().map(|gate| &gate.run).chain(measuring).map(ToString::to_string));
+        section(
+            page,
+            "Its checks, which would run in the sandbox",
+            spec.gates.iter().map(|gate| &gate.run).chain(measuring).map(ToString::to_string),
+        );
     }
     section(page, "Its submitter said, unverified", diff.as_ref().map(|_| it.claim.clone()));
     section(page, "The failing output", failing_output.as_ref().map(|output| excerpt(output, LOG).into()));
     diff.iter().for_each(|diff| say!(page, "\n{}", diff.trim_end()));
     if is_pending {
-        say!(page, "\nNothing has been run or accepted. Read it with `ascender submission show {0}`; `submission accept {0}` judges it here.", it.id);
+        say!(
+            page,
+            "\nNothing has been run or accepted. Read it with `ascender submission show {0}`; `submission accept {0}` judges it here.",
+            it.id
+        );
     }
 }
 
@@ -119,12 +179,16 @@ pub fn residuals(page: &mut String, all: &[ResidualEntry]) {
     if all.is_empty() {
         return say!(page, "Nothing is unsettled.");
     }
-    let row = |ResidualEntry { residual: it, blocks, .. }: &ResidualEntry| [it.id.to_string(), word(it.kind), headline(&joined(blocks), 30), headline(&it.text, 100)];
+    let row = |ResidualEntry { residual: it, blocks, .. }: &ResidualEntry| {
+        [it.id.to_string(), word(it.kind), headline(&joined(blocks), 30), headline(&it.text, 100)]
+    };
     table(page, ["residual", "kind", "blocks", "about"], all.iter().map(row));
 }
 
 pub fn residual(page: &mut String, ResidualEntry { residual: it, blocks, settled_when }: &ResidualEntry) {
-    let closed = it.closed.as_ref().map(|closure| format!("{} at {}: {}", if closure.waived { "waived" } else { "resolved" }, closure.at, closure.how));
+    let closed = it.closed.as_ref().map(|closure| {
+        format!("{} at {}: {}", if closure.waived { "waived" } else { "resolved" }, closure.at, closure.how)
+    });
     let rows = [
         ("residual", Some(format!("{} ({}), since {}", it.id, word(it.kind), it.opened))),
         ("about", Some(it.text.clone())),
@@ -141,9 +205,21 @@ pub fn residual(page: &mut String, ResidualEntry { residual: it, blocks, settled
 }
 
 pub fn residual_diff(page: &mut String, ResidualDiff { since, until, opened, closed, unchanged }: &ResidualDiff) {
-    say!(page, "From {since} to {until}: {} opened, {} closed, and {unchanged} stayed open.", opened.len(), closed.len());
+    say!(
+        page,
+        "From {since} to {until}: {} opened, {} closed, and {unchanged} stayed open.",
+        opened.len(),
+        closed.len()
+    );
     let line = |it: &Residual| format!("{} {}", it.id, headline(&it.text, 120));
-    let ended = |it: &Residual| Some(format!("{} ({}{})", line(it), if it.closed.as_ref()?.waived { "waived: " } else { "" }, it.closed.as_ref()?.how));
+    let ended = |it: &Residual| {
+        Some(format!(
+            "{} ({}{})",
+            line(it),
+            if it.closed.as_ref()?.waived { "waived: " } else { "" },
+            it.closed.as_ref()?.how
+        ))
+    };
     section(page, "Opened", opened.iter().map(line));
     section(page, "Closed", closed.iter().filter_map(ended));
 }

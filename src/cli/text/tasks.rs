@@ -11,7 +11,11 @@ pub fn offers(page: &mut String, tasks: &[TaskEntry]) {
     if tasks.is_empty() {
         return say!(page, "No goal is free.");
     }
-    table(page, ["goal", "metric", "text"], tasks.iter().map(|it| [it.goal.to_string(), joined(it.metric.as_slice()), headline(&it.text, 100)]));
+    table(
+        page,
+        ["goal", "metric", "text"],
+        tasks.iter().map(|it| [it.goal.to_string(), joined(it.metric.as_slice()), headline(&it.text, 100)]),
+    );
 }
 
 pub fn leased(page: &mut String, Leased { token, goal, expires, brief, .. }: &Leased) {
@@ -35,7 +39,11 @@ pub fn board(page: &mut String, Board { goal, metric, measure, rounds, places, l
     if places.is_empty() {
         return say!(page, "{goal} has no verified submission to rank.");
     }
-    say!(page, "{goal}, by `{metric}`, on {}. Those that share a rank cannot be told apart.", counted(*rounds, "fresh round"));
+    say!(
+        page,
+        "{goal}, by `{metric}`, on {}. Those that share a rank cannot be told apart.",
+        counted(*rounds, "fresh round")
+    );
     let row = |it: &Place| {
         let is_tied = places.iter().filter(|other| other.rank == it.rank).count() > 1;
         [
@@ -54,7 +62,9 @@ pub fn board(page: &mut String, Board { goal, metric, measure, rounds, places, l
 }
 
 pub fn guidance(page: &mut String, Guidance { next, rules }: &Guidance) {
-    let step = |it: &crate::node::reply::NextStep| it.command.as_ref().map_or(format!("- {}\n", it.why), |command| format!("- {command}\n    {}\n", it.why));
+    let step = |it: &crate::node::reply::NextStep| {
+        it.command.as_ref().map_or(format!("- {}\n", it.why), |command| format!("- {command}\n    {}\n", it.why))
+    };
     block(page, "Next", &next.iter().map(step).collect::<String>());
     block(page, "Rules", &rules.iter().map(|rule| format!("- {rule}\n")).collect::<String>());
     *page = page.trim_start().into();

@@ -16,7 +16,7 @@ use ascender_actors::model::{
 use ascender_actors::ports::Clock;
 
 use super::Node;
-use super::job::{Commission, USUAL_CANDIDATES, goal_spec, metric, plain_text, usage, usual_jobs};
+use super::job::{Commission, USUAL_CANDIDATES, metric, plain_text, usage, usual_jobs};
 use super::lineup::Selection;
 use super::reply::{CohortStep, Controlled, Reply, Stopped};
 use super::request::{
@@ -178,12 +178,8 @@ impl Node {
             _ => {}
         }
         let metric = metric(yardstick, settings)?;
-        let spec = goal_spec(
-            text.map_or(Ok(format!("Improve {}", metric.name)), |text| self.text(text))?,
-            &means.gates,
-            Some(metric),
-            settings,
-        )?;
+        let text = text.map_or(Ok(format!("Improve {}", metric.name)), |text| self.text(text))?;
+        let spec = means.goal(text, Some(metric), settings)?;
         let known = state.goal_for(&spec, &self.base_branch(state)?);
         Ok((spec, known))
     }

@@ -15,9 +15,10 @@ mod vitals;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use ascender_actors::model::{Rerun, Residual, Review, RunOutcome, RunRole, Submission, 
+use ascender_actors::model::{
     Branch, Change, ChangeId, Code, CohortId, CommitId, Condition, Confirmation, ExecutorId, Fault, GateSummary, Goal,
-    GoalId, Observation, PeerId, RunId, Signed, Status, Time, VariantId,
+    GoalId, Observation, PeerId, Rerun, Residual, Review, RunId, RunOutcome, RunRole, Signed, Status, Submission, Time,
+    VariantId,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -131,15 +132,23 @@ pub enum Reply {
     Exported(Exported),
     Replayed(Box<Rerun>),
     Bundled(Box<Bundled>),
-    Key { key: String },
+    Key {
+        key: String,
+    },
     Submission(Box<SubmissionDetail>),
-    Submissions { submissions: Vec<Submission> },
-    Tasks { tasks: Vec<TaskEntry> },
+    Submissions {
+        submissions: Vec<Submission>,
+    },
+    Tasks {
+        tasks: Vec<TaskEntry>,
+    },
     Leased(Leased),
     TaskFiles(TaskFiles),
     Board(Board),
     Residual(Box<ResidualEntry>),
-    Residuals { residuals: Vec<ResidualEntry> },
+    Residuals {
+        residuals: Vec<ResidualEntry>,
+    },
     ResidualDiff(ResidualDiff),
     Guidance(Guidance),
     /// It has all been written already, line by line.
@@ -163,9 +172,10 @@ impl Reply {
             Self::Validated(validated) => validated.shortfall(),
             Self::Bundled(bundled) => bundled.shortfall.clone(),
             Self::Submission(detail) => detail.shortfall.clone(),
-            Self::Replayed(rerun) if !rerun.matches => {
-                Some(failed("the replay does not match the record", "do not rely on that run; `ascender residual list` shows what it blocks"))
-            }
+            Self::Replayed(rerun) if !rerun.matches => Some(failed(
+                "the replay does not match the record",
+                "do not rely on that run; `ascender residual list` shows what it blocks",
+            )),
             Self::Demo(demo) => demo.job.shortfall.clone(),
             Self::Gates { gates } if gates.iter().any(|gate| !gate.summary.passed) => {
                 Some(failed("a gate did not pass", "`ascender sandbox -- COMMAND` shows what a gate sees"))

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use ascender_actors::model::{
-    ChangeId, CommitId, Digest, ExecutorId, Fault, GoalId, Measure, Residual, RunId, Submission, SubmissionId, Time, Token,
+    ChangeId, CommitId, Digest, ExecutorId, Fault, GoalId, Measure, Residual, RunId, Submission, SubmissionId, Time,
+    Token,
 };
 use schemars::JsonSchema;
 use serde::Serialize;

@@ -76,10 +76,14 @@ impl Request {
             Self::Task(TaskRequest::Lease { .. } | TaskRequest::Files { .. } | TaskRequest::Heartbeat { .. }) => Work,
             Self::Task(TaskRequest::Submit { .. } | TaskRequest::Release { .. }) => Work,
             Self::Task(TaskRequest::Board { .. }) | Self::Run(RunRequest::Replay { .. }) => Steer,
-            Self::Submission(SubmissionRequest::List(_) | SubmissionRequest::Show { .. } | SubmissionRequest::Key) => Read,
+            Self::Submission(SubmissionRequest::List(_) | SubmissionRequest::Show { .. } | SubmissionRequest::Key) => {
+                Read
+            }
             Self::Submission(SubmissionRequest::Accept { .. } | SubmissionRequest::Reject { .. }) => Steer,
             Self::Submission(SubmissionRequest::Verify { .. } | SubmissionRequest::Submit { .. }) => Owner,
-            Self::Residual(ResidualRequest::List(_) | ResidualRequest::Show { .. } | ResidualRequest::Diff { .. }) => Read,
+            Self::Residual(ResidualRequest::List(_) | ResidualRequest::Show { .. } | ResidualRequest::Diff { .. }) => {
+                Read
+            }
             Self::Residual(ResidualRequest::Promote { .. }) => Steer,
             Self::Residual(ResidualRequest::Waive { .. }) | Self::Run(RunRequest::Export { .. }) => Owner,
             Self::Vitals { .. } | Self::Report(ReportRequest::Status) | Self::Source(SourceRequest::List) => Read,

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use ascender_actors::model::{Decision, GoalId, Order, Time};
 use clap::{Args, Subcommand, ValueEnum, value_parser};
 
-use super::{Roles, Page, label, named};
+use super::{Page, Roles, label, named};
 
 #[derive(Debug, Args)]
 pub struct Autonomous {

@@ -153,16 +153,24 @@ pub struct Roles {
 impl Roles {
     /// Every goal has a producer.
     pub fn required(&self) -> Vec<RunRole> {
-        let roles: std::collections::BTreeSet<_> = self.roles.iter().copied().filter(|role| *role != RunRole::Producer).collect();
+        let roles: std::collections::BTreeSet<_> =
+            self.roles.iter().copied().filter(|role| *role != RunRole::Producer).collect();
         roles.into_iter().collect()
     }
 }
 
 fn term(text: &str) -> Result<Duration, &'static str> {
-    span(text).ok().filter(|term| *term <= Duration::from_hours(24)).ok_or("expected a span of up to a day, such as 30m")
+    span(text)
+        .ok()
+        .filter(|term| *term <= Duration::from_hours(24))
+        .ok_or("expected a span of up to a day, such as 30m")
 }
 
 fn past(text: &str) -> Result<Time, &'static str> {
-    let ago = || SystemTime::now().checked_sub(humantime::parse_duration(text).ok()?).filter(|at| *at >= SystemTime::UNIX_EPOCH);
-    crate::evidence::instant(text).or_else(|| ago().map(Time)).ok_or("expected a date (2027-03-01), a time (2027-03-01T09:00Z) or a span (3d)")
+    let ago = || {
+        SystemTime::now().checked_sub(humantime::parse_duration(text).ok()?).filter(|at| *at >= SystemTime::UNIX_EPOCH)
+    };
+    crate::evidence::instant(text)
+        .or_else(|| ago().map(Time))
+        .ok_or("expected a date (2027-03-01), a time (2027-03-01T09:00Z) or a span (3d)")
 }

@@ -1,9 +1,9 @@
 //! The books of goals, and of what leads to them.
 
 use super::{Fold, Row, push_bounded};
-use crate::model::{ResidualKind, 
+use crate::model::{
     Branch, Code, Context, Count, Failure, Goal, GoalId, GoalSpec, GoalStatus, Hypothesis, Purpose, Pursuit, Question,
-    State, Terms, Trigger,
+    ResidualKind, State, Terms, Trigger,
 };
 
 /// Prompts use no more. The table of contexts has them all.
@@ -37,7 +37,9 @@ impl Fold<'_> {
             self.resolve("its goal was deleted", |it| it.goal == Some(id) && it.subject.change().is_none());
         }
         if matches!(status, GoalStatus::Met | GoalStatus::Cancelled | GoalStatus::Abandoned) {
-            self.resolve(&format!("its goal is {status}"), |it| it.goal == Some(id) && it.kind == ResidualKind::AuthorityGap);
+            self.resolve(&format!("its goal is {status}"), |it| {
+                it.goal == Some(id) && it.kind == ResidualKind::AuthorityGap
+            });
         }
         if status == GoalStatus::Open {
             self.wake_searches(Some(id));

@@ -15,9 +15,10 @@ mod tasks;
 
 use std::collections::VecDeque;
 
-use super::{Rerun, Residual, Stance, Submission, 
+use super::{
     Benchmark, Change, Cohort, Context, Count, Errand, Event, Fate, Generation, Goal, GoalId, Job, Lesson, Line, Note,
-    Observation, Peer, Phase, Purpose, Pursuit, Record, Rest, Run, RunId, State, Time, Trigger, WrittenGate,
+    Observation, Peer, Phase, Purpose, Pursuit, Record, Rerun, Residual, Rest, Run, RunId, Stance, State, Submission,
+    Time, Trigger, WrittenGate,
 };
 
 /// What the readings of a parent are filed under.

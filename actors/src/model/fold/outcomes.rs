@@ -1,8 +1,8 @@
 //! The books of outcomes.
 
 use super::{Fold, Row, push_bounded};
-use crate::model::{Credit, 
-    Change, ChangeStatus, Charge, Contract, Declaration, GoalId, Origin, Prior, Testimony, Turn, Wager,
+use crate::model::{
+    Change, ChangeStatus, Charge, Contract, Credit, Declaration, GoalId, Origin, Prior, Testimony, Turn, Wager,
 };
 
 const TURNS_KEPT: usize = 100;

@@ -3,7 +3,8 @@
 use super::{Fold, Row};
 use crate::model::text::headline;
 use crate::model::{
-    Change, ChangeStatus, Closure, Decision, Doubt, GateSummary, GoalId, Rerun, Residual, ResidualId, Run, RunId, Stance,
+    Change, ChangeStatus, Closure, Decision, Doubt, GateSummary, GoalId, Rerun, Residual, ResidualId, Run, RunId,
+    Stance,
 };
 
 impl Fold<'_> {
@@ -15,7 +16,8 @@ impl Fold<'_> {
         if let Some(pursuit) = goal.filter(|_| blocking && subject != Doubt::Outcome).and_then(|goal| self.goal(goal)) {
             pursuit.blocked_by.push(id);
         }
-        let residual = Residual { id, kind, subject, goal, run, text, blocking, opened: self.at, promoted: None, closed: None };
+        let residual =
+            Residual { id, kind, subject, goal, run, text, blocking, opened: self.at, promoted: None, closed: None };
         (self.rows)(Row::Residual(&residual));
         self.state.last_residual = id;
         self.state.residuals.insert(id, residual);
@@ -45,7 +47,11 @@ impl Fold<'_> {
     pub(super) fn note_gates(&mut self, gates: &[GateSummary]) -> Option<()> {
         let goal = self.state.focus.filter(|_| !self.is_a_trial())?;
         for red in gates.iter().filter(|gate| !gate.passed && !gate.own) {
-            self.doubt(Doubt::Gate(red.name.clone()), (None, None), format!("the gate `{}` {red} on the tip", headline(&red.name, 80)));
+            self.doubt(
+                Doubt::Gate(red.name.clone()),
+                (None, None),
+                format!("the gate `{}` {red} on the tip", headline(&red.name, 80)),
+            );
         }
         let passes = |it: &Residual| match &it.subject {
             Doubt::Gate(name) => Some(gates.iter().find(|gate| gate.name == *name).map(|gate| gate.passed)),
@@ -56,8 +62,12 @@ impl Fold<'_> {
 
         // A gate that an executor wrote afterwards is not the one that a person chose as the evidence.
         let own = gates.iter().filter(|gate| gate.own);
-        let is_shown = !self.goal(goal)?.goal.spec.gates.is_empty() && own.clone().next().is_some() && own.clone().all(|gate| gate.passed);
-        let by_a_gate = |it: &Residual| !matches!(it.subject, Doubt::Gate(_) | Doubt::Replay(_) | Doubt::Outcome | Doubt::Authority(_));
+        let is_shown = !self.goal(goal)?.goal.spec.gates.is_empty()
+            && own.clone().next().is_some()
+            && own.clone().all(|gate| gate.passed);
+        let by_a_gate = |it: &Residual| {
+            !matches!(it.subject, Doubt::Gate(_) | Doubt::Replay(_) | Doubt::Outcome | Doubt::Authority(_))
+        };
         self.resolve(&format!("the gates of {goal} pass"), |it| is_shown && it.promoted == Some(goal) && by_a_gate(it));
         Some(())
     }
@@ -67,16 +77,30 @@ impl Fold<'_> {
         let (id, about) = (change.id, (Some(change.goal), Some(run.id)));
         self.resolve(&format!("{id} passes its test"), |it| run.withstood.contains(&it.id));
         if change.proven {
-            self.resolve(&format!("{id} is proven"), |it| it.goal == about.0 && matches!(it.subject, Doubt::Unchecked(_)));
+            self.resolve(&format!("{id} is proven"), |it| {
+                it.goal == about.0 && matches!(it.subject, Doubt::Unchecked(_))
+            });
         } else {
-            self.doubt(Doubt::Unchecked(id), about, format!("nothing shows that {id} meets its goal: {}", change.subject));
+            self.doubt(
+                Doubt::Unchecked(id),
+                about,
+                format!("nothing shows that {id} meets its goal: {}", change.subject),
+            );
         }
         let measure = self.goal(change.goal)?.goal.terms.success_measure.clone();
         if let Some(measure) = measure.filter(|_| run.judged != Some(true)) {
-            self.doubt(Doubt::SuccessMeasure(id), about, format!("no judge has checked {id} against: {}", headline(&measure, 200)));
+            self.doubt(
+                Doubt::SuccessMeasure(id),
+                about,
+                format!("no judge has checked {id} against: {}", headline(&measure, 200)),
+            );
         }
         if let Some(noisy) = change.confirmation.iter().flat_map(|it| &it.guardrails).find(|it| !it.shown) {
-            self.doubt(Doubt::Guardrail(id), about, format!("`{}` was too noisy to show that {id} leaves it unharmed", noisy.metric));
+            self.doubt(
+                Doubt::Guardrail(id),
+                about,
+                format!("`{}` was too noisy to show that {id} leaves it unharmed", noisy.metric),
+            );
         }
         Some(())
     }
@@ -98,7 +122,11 @@ impl Fold<'_> {
             }
         })?;
         let (test, summary) = found?;
-        self.doubt(Doubt::Counterexample(test), (self.state.focus, Some(id)), format!("an adversary's test fails on {id}: {summary}"));
+        self.doubt(
+            Doubt::Counterexample(test),
+            (self.state.focus, Some(id)),
+            format!("an adversary's test fails on {id}: {summary}"),
+        );
         Some(())
     }
 
@@ -107,19 +135,31 @@ impl Fold<'_> {
         let Some(subject) = rerun.change.map(Doubt::Replay) else { return };
         match rerun.differences.first() {
             None => self.resolve("a replay matches", |it| it.subject == subject),
-            Some(why) => self.doubt(subject, (Some(rerun.goal), Some(rerun.id)), format!("a replay of {} does not match: {why}", rerun.id)),
+            Some(why) => self.doubt(
+                subject,
+                (Some(rerun.goal), Some(rerun.id)),
+                format!("a replay of {} does not match: {why}", rerun.id),
+            ),
         }
     }
 
     pub(super) fn note_gap(&mut self, goal: GoalId, decision: Decision) {
-        self.doubt(Doubt::Authority(decision), (Some(goal), None), format!("{goal} needs the decision `{decision}`, which is reserved to the owner"));
+        self.doubt(
+            Doubt::Authority(decision),
+            (Some(goal), None),
+            format!("{goal} needs the decision `{decision}`, which is reserved to the owner"),
+        );
     }
 
     pub(super) fn note_outcome(&mut self, goal: GoalId, is_verified: bool) -> Option<()> {
         let name = self.state.wagers.get(&goal)?.contract.name.clone();
         match is_verified {
             true => self.resolve("the outcome is verified", |it| it.goal == Some(goal) && it.subject == Doubt::Outcome),
-            false => self.doubt(Doubt::Outcome, (Some(goal), None), format!("the outcome `{name}` of {goal} is not verified")),
+            false => self.doubt(
+                Doubt::Outcome,
+                (Some(goal), None),
+                format!("the outcome `{name}` of {goal} is not verified"),
+            ),
         }
         Some(())
     }

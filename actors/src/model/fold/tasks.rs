@@ -22,9 +22,15 @@ impl Fold<'_> {
     }
 
     pub(super) fn note_verdict(&mut self, run: &Run) -> Option<()> {
-        let delivery = self.job()?.charter.delivery.clone().filter(|it| it.by == run.executor && run.status() != Status::Interrupted)?;
+        let delivery = self
+            .job()?
+            .charter
+            .delivery
+            .clone()
+            .filter(|it| it.by == run.executor && run.status() != Status::Interrupted)?;
         let submission = self.state.submissions.get_mut(&delivery.submission)?;
-        (submission.run, submission.change, submission.reason) = (Some(run.id), run.change, Some(run.verdict.as_ref()?.reason.clone()));
+        (submission.run, submission.change, submission.reason) =
+            (Some(run.id), run.change, Some(run.verdict.as_ref()?.reason.clone()));
         Some(())
     }
 
