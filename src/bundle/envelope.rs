@@ -85,3 +85,27 @@ pub fn signing_key(state: &Path) -> Result<Identity> {
     }
     Ok(Identity::from_secret(&secret))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Python's securesystemslib 1.6.0 signs these same bytes with this key, and verifies them.
+    const AGREED: &str = concat!(
+        r#"{"payload":"eyJoZWxsbyI6IndvcmxkIn0=","payloadType":"application/vnd.in-toto+json","signatures":[{"#,
+        r#""keyid":"ea4a6c63e29c520abef5507b132ec5f9954776aebebe7b92421eea691446d22c","#,
+        r#""sig":"FQNnoeu0UNR5ZgHHOQ0mfYI1VzNq3iOISppniUaLJmS3FI6KPM5ReFQ0MG2neIcudfsBCSlKeU6UNWvUO+N/Ag=="}]}"#,
+    );
+
+    #[test]
+    fn an_independent_library_agrees_and_no_byte_can_change() {
+        let (key, payload) = (Identity::from_secret(&[7; 32]), br#"{"hello":"world"}"#);
+        assert_eq!(Envelope::seal(payload, &key).to_bytes(), AGREED.as_bytes());
+        assert_eq!(Envelope::open(AGREED.as_bytes()), Ok((key.public_key(), payload.into())));
+        for at in 0..AGREED.len() {
+            let mut altered = AGREED.as_bytes().to_vec();
+            altered[at] ^= 1 << (at % 8);
+            assert!(Envelope::open(&altered).is_err(), "{at}");
+        }
+    }
+}

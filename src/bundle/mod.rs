@@ -1,6 +1,7 @@
 //! A run that stands alone: a signed statement, a manifest, and files that are named by their hashes.
 
 mod envelope;
+mod scrub;
 mod statement;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::files::{if_present, sync_folder};
 pub use envelope::{Envelope, signing_key};
+pub use scrub::{Scrubber, WITHHELD};
 pub use statement::{Claimed, Established, Intent, Pins, Predicate, Statement};
 
 const ENVELOPE: &str = "envelope.json";

@@ -23,6 +23,8 @@ pub struct Programs(Mutex<HashMap<(PathBuf, SystemTime), Value>>);
 impl Programs {
     /// It is not run to ask for its version: that could do anything.
     fn describe(&self, name: &Path) -> Option<Value> {
+        // A relative path names a file of the parent's, which pins it, and not one of this process's folder.
+        let name = Some(name).filter(|name| name.is_absolute() || name.components().count() == 1)?;
         let file = which::which(name).ok()?.canonicalize().ok()?;
         let (key, mut known) = ((file.clone(), file.metadata().ok()?.modified().ok()?), self.0.lock());
         if !known.contains_key(&key) {

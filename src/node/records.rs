@@ -37,11 +37,21 @@ pub(super) fn versions(store: &Store, run: &Run) -> Result<Value> {
     }))
 }
 
+pub(super) fn gone(id: RunId) -> Fault {
+    let message = format!("the files of {id} are no longer kept");
+    Fault::new(Code::NotFound, message, "only what a change rests on is kept for good")
+}
+
+pub(super) fn settings_of(conditions: &Conditions) -> Result<Settings> {
+    serde_json::from_value(conditions.surroundings["settings"].clone()).map_err(|why| {
+        let message = format!("the run's settings are not in a form that this Ascender knows: {why}");
+        Fault::new(Code::NewerFormat, message, "use the version that `ascender run show --json` names")
+    })
+}
+
 /// The settings that it was judged under, with today's limits on what a sandbox may see.
 pub(super) fn settings_then(conditions: &Conditions, now: &Settings) -> Result<Settings> {
-    let then: Settings =
-        serde_json::from_value(conditions.surroundings["settings"].clone()).map_err(Fault::internal)?;
-    Ok(Settings { sandbox: now.sandbox.clone(), limits: now.limits, ..then })
+    Ok(Settings { sandbox: now.sandbox.clone(), limits: now.limits, ..settings_of(conditions)? })
 }
 
 impl Node {
@@ -53,14 +63,7 @@ impl Node {
             usage(format!("{id} has no candidate that was checked"), format!("`ascender run show {id}` says why"))
         })?;
         let is_kept = store.get(candidate.digest)?.is_some() && self.repository.resolve(&parent.0)?.is_some();
-        let gone = || {
-            Fault::new(
-                Code::NotFound,
-                format!("the files of {id} are no longer kept"),
-                "only what a change rests on is kept for good",
-            )
-        };
-        pinned(store, run.conditions)?.filter(|_| is_kept).ok_or_else(gone)
+        pinned(store, run.conditions)?.filter(|_| is_kept).ok_or_else(|| gone(*id))
     }
 
     pub(super) fn replay(&self, id: RunId) -> Result<Rerun> {

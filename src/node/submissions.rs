@@ -53,9 +53,13 @@ pub(super) fn handle(
 
 /// Whether it is intact does not depend on where this runs. Whom to trust does.
 fn verify(folder: &Path, wanted: Option<String>, node: Option<Node>) -> Result<Bundled> {
+    if wanted.as_ref().is_some_and(|key| hex::decode_to_slice(key.trim(), &mut [0; 32]).is_err()) {
+        return Err(usage("--signer is not a key", "give the 64 hex digits that `ascender submission key` prints"));
+    }
     let bundle = Bundle::open(folder)?;
-    let mut found = match node {
-        Some(node) => node.describe(bundle, folder, &node.versions(&node.state()?)?.in_force()?),
+    let here = node.and_then(|node| Some((node.state().and_then(|it| node.versions(&it)?.in_force()).ok()?, node)));
+    let mut found = match here {
+        Some((settings, node)) => node.describe(bundle, folder, &settings),
         None => bundled(trust(&bundle.signer.to_string(), &Settings::layered(&Source::user()?)?), bundle, folder),
     };
     match wanted.map(|key| key.trim().eq_ignore_ascii_case(&found.signer)) {
@@ -110,7 +114,7 @@ impl Node {
         let (bundle, settings) = (Bundle::open(folder)?, self.settings_to_show(&self.state()?)?.0);
         let Some(files) = bundle.artifact(EDITS)?.zip(bundle.artifact(ORIGINALS)?) else {
             return Err(usage(
-                "that run changed no file, so there is nothing to submit",
+                "the bundle holds no changed file, so there is nothing to submit",
                 "export a run that has a candidate",
             ));
         };
@@ -135,7 +139,7 @@ impl Node {
         let ours = metric.as_ref().and_then(|name| named_metric(Some(name), &settings).ok());
         if let Some(name) = metric.filter(|_| ours.is_none() && theirs.is_none()) {
             let message = format!(
-                "the run claims a gain in `{}`, which needs hidden files and is not in these settings",
+                "the run claims a gain in `{}`, which the bundle cannot measure and these settings lack",
                 headline(&name, 64)
             );
             return Err(usage(message, "add a [[metric]] of that name, and submit it again"));
@@ -144,9 +148,13 @@ impl Node {
             GoalSpec { text: plain_text(text, &settings)?, gates, metric: ours.or(theirs), roles: Vec::new() };
         let (key, claim) = (format!("bundle {}", bundle.digest), bundle.predicate.claimed.summary.unwrap_or_default());
         let submission = self.draft((key, format!("bundle:{signer:.8}")), files, &claim, &settings)?;
-        self.submission(
-            self.register(None, Submission { signer: Some(signer), proposed: Some(proposed), ..submission })?,
-        )
+        let submission = Submission { signer: Some(signer), proposed: Some(proposed), ..submission };
+        let known = self.known_submission(&submission.key)?.map(|id| self.submission(id)).transpose()?;
+        // An export always gives the same bytes, so this is the only way to a second hearing.
+        match known.filter(|it| it.submission.status != SubmissionStatus::Rejected) {
+            Some(known) => Ok(known),
+            None => self.submission(self.order(TaskOrder::Submit { token: None, submission: submission.into() })?),
+        }
     }
 
     /// Its files are on disk before anything names them.
@@ -226,7 +234,12 @@ impl Node {
     ) -> Result<SubmissionDetail> {
         let (settings, known) = (self.settings_for_work()?, self.submission(id)?.submission);
         if matches!(known.status, SubmissionStatus::PendingReview | SubmissionStatus::Held) {
-            let goal = match (goal.or(known.goal.filter(|_| known.proposed.is_none())), known.proposed) {
+            // One that was held stays under the goal that it was put to, unless other checks are named now.
+            let has_own_checks = !gates.is_empty() || metric.is_some();
+            if has_own_checks && known.proposed.is_none() {
+                return Err(usage(format!("{id} is judged by its goal's checks"), "leave out --gate and --metric"));
+            }
+            let goal = match (goal.or(known.goal.filter(|_| !has_own_checks && !known.owns_goal)), known.proposed) {
                 (Some(goal), _) => Ok(goal),
                 (None, proposed) => {
                     let proposed = proposed.unwrap_or_default();

@@ -59,16 +59,9 @@ impl Visible {
         Ok(files)
     }
 
-    /// What the committed secret files hold, so that it can be looked for.
-    pub fn secret_values(&self) -> Result<Vec<String>> {
-        let files = self.read(
-            self.listing.files.keys().filter(|path| path.to_str().is_some_and(is_secret_file)).cloned().collect(),
-        )?;
-        let texts: Vec<_> = files.written().map(|(_, file)| String::from_utf8_lossy(&file.content)).collect();
-        let lines = texts.iter().flat_map(|text| text.lines()).filter(|line| !line.starts_with(['#', '-']));
-        Ok(lines
-            .map(|line| line.split_once('=').map_or(line, |it| it.1).trim().trim_matches(['"', '\'']).into())
-            .collect())
+    /// So that what they hold can be looked for.
+    pub fn secret_files(&self) -> Result<Edits> {
+        self.read(self.listing.files.keys().filter(|path| path.to_str().is_some_and(is_secret_file)).cloned().collect())
     }
 
     fn read(&self, paths: Vec<PathBuf>) -> Result<Edits> {

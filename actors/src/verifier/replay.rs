@@ -5,14 +5,13 @@ use std::sync::Arc;
 use super::Examiner;
 use super::logbook::{Halt, Logbook};
 use crate::model::text::headline;
-use crate::model::{Conditions, Event, Fault, Findings, Rerun, Result, Run};
+use crate::model::{Conditions, Event, Fault, Findings, Rerun, Result, Run, Tree};
 use crate::ports::Workshop;
 
 /// `workshop` has the settings of `conditions`, and checks that have built nothing yet.
 pub fn replay(workshop: Workshop, conditions: Conditions, run: &Run) -> Result<Rerun> {
     let Conditions { footing, gates, metric, locked, screens_text, .. } = conditions;
-    let (parent, clock) =
-        (crate::model::Tree { footing, commit: run.parent.clone(), candidate: None }, workshop.clock.clone());
+    let (parent, clock) = (Tree { footing, commit: run.parent.clone(), candidate: None }, workshop.clock.clone());
     let examiner = Examiner {
         workshop: Arc::new(workshop),
         station: None,
@@ -58,6 +57,9 @@ impl Examiner {
             (true, false, Some(verdict)) => rerun.differences.push(format!("it passed, and now {}", verdict.reason)),
             (false, true, _) => {
                 rerun.differences.push("it was turned down, and now passes its guards and gates".into())
+            }
+            (false, false, Some(verdict)) if before.gates.len() != now.gates.len() => {
+                rerun.differences.push(format!("it is turned down at another step: {}", verdict.reason))
             }
             _ => {}
         }
