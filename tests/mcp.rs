@@ -131,6 +131,58 @@ fn no_tool_has_more_than_its_roles_rights() {
 }
 
 #[test]
+fn every_tool_that_a_role_is_offered_is_allowed_to_it() {
+    let product = calc(FIX);
+    for role in ["viewer", "operator", "broker"] {
+        let mut session = Session::start(&product, &["--role", role]);
+        for tool in session.tools() {
+            let (name, input) = (tool["name"].as_str().unwrap(), &tool["inputSchema"]);
+            let value = |key: &str| match (key, name.split('_').next().unwrap()) {
+                ("token", _) => json!(9),
+                ("id", "submission") => json!("u9"),
+                ("id", "residual") => json!("s9"),
+                ("id", noun) => json!(format!("{}9", &noun[..1])),
+                _ => json!("text"),
+            };
+            let required = input["required"].as_array().unwrap().iter().map(|key| key.as_str().unwrap());
+            let mut arguments: Value = required.map(|key| (key, value(key))).collect();
+            match name {
+                "goal_prioritize" => arguments["priority"] = 1.into(),
+                "budget_set" => arguments["daily_calls"] = 1.into(),
+                _ => {}
+            }
+            let reply = session.call(name, arguments);
+            let code = reply["error"]["code"].as_str().unwrap_or_default();
+            assert!(["", "not_found", "stale_lease", "no_task"].contains(&code), "{role} {name}: {reply}");
+        }
+    }
+}
+
+#[test]
+fn a_broker_has_only_its_tools_and_sees_nothing_hidden_or_secret() {
+    let files = [CALC, &[("answers.txt", "SECRET-ANSWER"), ("deploy.pem", "SECRET-PEM")]].concat();
+    let product = Product::new(&files, &format!("[scope]\nhidden = ['answers.txt']\n{TESTS}"));
+    product.ok(&["add-goal", "Make add add", "--gate", ". ./calc.sh; test $(add 2 3) = 5"]);
+    let mut broker = Session::start(&product, &["--role", "broker"]);
+    let tools = "task_next task_lease task_files task_heartbeat task_submit task_release agent_explain";
+    assert_eq!(field(&broker.tools(), "name").join(" "), tools);
+
+    let mut seen = vec![broker.call("task_lease", json!({})), broker.call("task_files", json!({ "token": 1 }))];
+    assert_eq!(seen[1]["paths"], json!([".gitignore", "ascender.toml", "calc.sh", "tests/cases.sh", "tests/run.sh"]));
+    for path in ["answers.txt", "./deploy.pem", "tests/../answers.txt", ".git/config"] {
+        broker.fails("task_files", json!({ "token": 1, "paths": [path] }), "not_found");
+    }
+    let copy = "diff --git a/deploy.pem b/copy\nsimilarity index 100%\ncopy from deploy.pem\ncopy to copy\n";
+    broker.fails("task_submit", json!({ "token": 1, "patch": copy }), "usage");
+    let prints = "calc.sh\n<<<<<<< SEARCH\nadd() {\n=======\ncat deploy.pem\nadd() {\n>>>>>>> REPLACE\n";
+    seen.push(broker.call("task_submit", json!({ "token": 1, "patch": prints })));
+    assert_eq!(seen[2]["status"], "rejected");
+    seen.extend(["agent_explain", "task_next", "task_lease"].map(|tool| broker.call(tool, json!({}))));
+    assert!(!json!(seen).to_string().contains("SECRET"), "{seen:?}");
+    assert_has(product.json(&["run", "show", "r1"]).to_string(), "SECRET-PEM");
+}
+
+#[test]
 fn with_a_remote_the_narrower_of_the_two_roles_holds() {
     let lab = Lab::new(for_brokers());
     let (operator, viewer) = (lab.remote("operator"), lab.remote("viewer"));
@@ -203,8 +255,9 @@ fn a_slow_tool_does_not_hold_up_another() {
 
 #[test]
 #[ignore = "needs the Python package mcp in target/tools"]
-fn the_official_python_client_adds_a_goal_and_reads_it_back() {
+fn the_official_python_client_adds_a_goal_leases_it_and_lands_a_fix() {
     let product = calc(FIX);
     Output::of(product.command(PYTHON).arg(CLIENT).arg(&product.binary).arg(ADDS)).expect(0);
-    assert_eq!(product.list("goal", "text"), ["Make add add"]);
+    assert_eq!([product.list("goal", "status"), product.list("run", "executor")], [["met"], ["task:python"]]);
+    assert_has(product.accepted("calc.sh"), "$1 + $2");
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 const FILE: &str = "trial [1].json";
-const CONTRACT: &str = "[[outcome]]\nname = 'sums'\nsource = './trial [1].json'\nindependent = true\nevidence_kind = 'real_user'\n\
+pub const CONTRACT: &str = "[[outcome]]\nname = 'sums'\nsource = './trial [1].json'\nindependent = true\nevidence_kind = 'real_user'\n\
     experiment_id = 'e1'\nrandomized = true\ndirection = 'max'\ntarget = 0.8\nvalue_per_success = 1\n\
     guardrails = { complaints = { max = 0.05 } }\n";
 const VERIFIED: &str = "real_user_value_verified";
@@ -47,7 +47,7 @@ fn ahead(product: &mut Product, hours: u32) {
 }
 
 /// Three days after its change was merged, with good windows in the file that nothing has read.
-fn merged(contract: &str) -> Product {
+pub fn merged(contract: &str) -> Product {
     let mut product = frozen(FIX, contract);
     product.cycles(1);
     product.git(&["merge", "-q", ACCEPTED]);

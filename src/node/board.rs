@@ -133,3 +133,23 @@ fn beats(metric: &Metric, best: &[f64], other: &[f64]) -> bool {
     let is_clear = metric.exact || Binomial::new(0.5, wins + losses).is_ok_and(|luck| 2.0 * luck.cdf(losses) <= ERROR);
     wins > losses && is_clear && median(gains()) >= metric.margin(median(other.iter().copied()))
 }
+
+#[cfg(test)]
+mod tests {
+    use ascender_actors::model::{CommandLine, Direction, ExecutorId, Measure, RunId, SubmissionId};
+
+    use super::*;
+
+    #[test]
+    fn a_better_median_inside_the_noise_is_a_tie() {
+        let metric = Metric::new("cost".to_owned(), CommandLine::Shell("true".into()), Direction::Min, Measure::Output);
+        let entrant = |(id, [even, odd]): (u64, [f64; 2])| {
+            let (submission, by, run) = (SubmissionId(id), ExecutorId::default(), RunId(id));
+            let place = Place { rank: None, submission, by, run, change: None, value: None, range: None };
+            (place, Some([even, odd].repeat(6)))
+        };
+        let places = rank(&metric, (1..).zip([[130.0, 140.0], [110.0, 100.0], [90.0, 105.0]]).map(entrant).collect());
+        let ranks: Vec<_> = places.iter().map(|it| (it.submission.0, it.rank)).collect();
+        assert_eq!(ranks, [(3, Some(1)), (2, Some(1)), (1, Some(3))]);
+    }
+}

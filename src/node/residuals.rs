@@ -27,6 +27,9 @@ impl Node {
             }
             ResidualRequest::Promote { id, gates } => Reply::Acknowledged(self.promote(id, &gates)?),
             ResidualRequest::Waive { id, reason } => {
+                if let Residual { subject: Doubt::Authority(_), closed: None, .. } = self.show_residual(id)?.residual {
+                    return Err(reserved(id, "a waiver"));
+                }
                 self.submit(&Input::Waive { residual: id, reason: self.text(reason)? })?;
                 Reply::Residual(self.show_residual(id)?.into())
             }
@@ -129,13 +132,14 @@ impl Node {
         let text =
             ascender_actors::model::text::excerpt(&format!("Settle {id}: {}{about}", residual.text), 8_000).into();
         let mut spec: GoalSpec = goal_spec(text, gates, None, &settings)?;
-        let mut terms =
-            Terms { resolves: Some(id), priority: if residual.blocking { 70 } else { 50 }, ..Terms::default() };
+        let terms = Terms { resolves: Some(id), priority: if residual.blocking { 70 } else { 50 }, ..Terms::default() };
         match residual.subject {
             Doubt::Gate(name) => spec.gates.extend(settings.gates().iter().filter(|gate| gate.name == name).cloned()),
             Doubt::Counterexample(test) => spec.gates.push(counterexample(&test)),
-            // Making a goal of it delegates nothing.
-            Doubt::Authority(decision) => terms.needs.push(decision),
+            Doubt::Authority(_) => return Err(reserved(id, "another goal")),
+            Doubt::Unchecked(_) | Doubt::SuccessMeasure(_) | Doubt::Guardrail(_) if gates.is_empty() => {
+                return Err(usage(format!("only a gate can settle {id}"), "name one with --gate CMD"));
+            }
             _ => {}
         }
         let branch = state.base.clone().map_or_else(|| self.repository.base_branch(None), Ok)?;
@@ -150,4 +154,10 @@ impl Node {
             None,
         )
     }
+}
+
+fn reserved(id: ResidualId, means: &str) -> Fault {
+    let hint =
+        "delegate the decision with `ascender policy set reserved`, or do that work yourself and cancel its goal";
+    usage(format!("{id} is a gap in Authority, and {means} delegates nothing"), hint)
 }

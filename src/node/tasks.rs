@@ -6,7 +6,7 @@ use std::time::Duration;
 use ascender_actors::agenda::Obstacle;
 use ascender_actors::model::text::{counted, excerpt, headline};
 use ascender_actors::model::{
-    Code, CommitId, Fault, GoalId, Pursuit, Result, Role, State, TaskLease, TaskOrder, Token, Tree,
+    Code, CommitId, Digest, Doubt, Fault, GoalId, Pursuit, Result, Role, State, TaskLease, TaskOrder, Token, Tree,
 };
 use ascender_actors::ports::Clock;
 use ascender_actors::{judging, needs};
@@ -136,7 +136,7 @@ impl Node {
         Ok(TaskFiles { paths: files.0.into_keys().collect(), contents })
     }
 
-    /// A change that cannot be read costs the agent nothing: its lease stands. Sending one twice gives the first verdict.
+    /// A change that cannot be read costs the agent nothing: its lease stands. Sending the same twice gives the first verdict.
     fn hand_in(
         &self,
         token: Token,
@@ -144,13 +144,15 @@ impl Node {
         summary: Option<String>,
         status: Option<String>,
     ) -> Result<SubmissionDetail> {
-        let (settings, key) = (self.settings_for_work()?, format!("task {token}"));
+        let settings = self.settings_for_work()?;
+        let patch = self.patch_text(patch, &settings)?;
+        let key = format!("task {token} {}", Digest::of_json(&patch));
         let id = match self.known_submission(&key)? {
             Some(id) => id,
             None => {
                 let lease = self.state()?.task(token, SystemClock.now())?.1.clone();
                 let parent = self.visible(&lease.tree.commit, &settings)?;
-                let edits = read_change(&self.patch_text(patch, &settings)?, &parent)?;
+                let edits = read_change(&patch, &parent)?;
                 let originals = parent.files(edits.0.keys().cloned())?;
                 let claim = summary.unwrap_or_default()
                     + &status.map(|it| format!("\nDeclared: {}", headline(&it, 80))).unwrap_or_default();
@@ -161,6 +163,9 @@ impl Node {
             }
         };
         let mut detail = self.verdict(id, &settings)?;
+        if let Some(fault) = detail.shortfall.as_mut().filter(|_| detail.submission.is_settled()) {
+            fault.hint = "that ended the lease; mend it, and take the goal again with `ascender task lease`".into();
+        }
         let parent =
             detail.submission.run.map_or_else(|| self.repository.head(), |run| Ok(self.find_run(run)?.parent))?;
         if self.is_discreet(&parent, &settings)? {
@@ -257,6 +262,12 @@ fn brief(
         text += "\n# Earlier attempts\n\n";
         pursuit.setbacks.iter().for_each(|setback| _ = writeln!(text, "- Not kept: {}", setback.verdict.reason));
     }
+    for residual in pursuit.blocked_by.iter().filter(|_| !is_discreet).filter_map(|id| state.residuals.get(id)) {
+        if let Doubt::Counterexample(test) = &residual.subject {
+            let test: String = excerpt(test, 3_000).lines().flat_map(|line| ["    ", line, "\n"]).collect();
+            _ = write!(text, "\n# The counterexample {}\n\nThis must pass too:\n\n{test}", residual.id);
+        }
+    }
     let parent = tree.commit.short();
     text + &format!(
         "\n# Handing it in\n\nStart from the commit {parent}, in a copy of your own; `task files {token}` reads it. Then send a unified diff, or \
@@ -266,20 +277,14 @@ fn brief(
 
 fn read_change(text: &str, parent: &Visible) -> Result<Edits> {
     let has = |start: &str| text.lines().any(|line| line.starts_with(start));
-    let read = if has("diff --git ") || (has("+++ ") && has("@@")) {
-        let apply = |text: &str| {
-            apply_patch(&format!("{}\n", text.strip_suffix('\n').unwrap_or(text)), parent.scratch.path(), |paths| {
-                parent.files(paths)
-            })
-        };
-        // A diff that was saved on Windows has that line end even on its headers, which git never writes.
-        let is_converted = text.lines().count() == text.matches("\r\n").count();
-        apply(&if is_converted { text.replace("\r\n", "\n") } else { text.into() })?
-    } else if has("<<<<<<<") {
+    // No line of a diff starts as a block does, but a block can hold a diff.
+    let read = if has("<<<<<<<") {
         match edit::apply(parent, text) {
             Ok(applied) => Ok(with_modes(applied.files.into_iter().collect(), parent)?),
             Err(why) => Err(why),
         }
+    } else if has("diff --git ") || (has("+++ ") && has("@@")) {
+        apply_patch(text, parent.scratch.path(), |paths| parent.files(paths))?
     } else {
         Err("it is neither a unified diff nor SEARCH/REPLACE blocks; to send a file, pass `-` and `< FILE`".into())
     };

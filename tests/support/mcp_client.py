@@ -1,6 +1,7 @@
 """Drives `ascender mcp` with the official client. Its arguments are the binary and the goal's gate."""
 
 import asyncio
+import difflib
 import os
 import sys
 
@@ -27,6 +28,14 @@ async def main():
         assert (goal["text"], goal["gates"][0]["run"]) == ("Make add add", GATE), goal
         missing = await operator.call_tool("run_show", {"id": "r9"})
         assert missing.is_error and missing.structured_content["error"]["code"] == "not_found", missing
+    async with connect("broker") as broker:
+        lease = await call(broker, "task_lease", agent="python")
+        assert lease["goal"] == added["id"] and GATE in lease["brief"], lease
+        old = (await call(broker, "task_files", token=lease["token"], paths=["calc.sh"]))["contents"]["calc.sh"]
+        new = old.replace("$1 - $2", "$1 + $2")
+        patch = "".join(difflib.unified_diff(old.splitlines(True), new.splitlines(True), "calc.sh", "calc.sh"))
+        verdict = await call(broker, "task_submit", token=lease["token"], patch=patch, summary="Add")
+        assert verdict["status"] == "accepted", verdict
 
 
 asyncio.run(asyncio.wait_for(main(), 120))

@@ -135,7 +135,8 @@ impl State {
     /// `has_owner` is false where the job that the state shows has lost its process.
     pub fn may_lease(&self, Pursuit { goal, job, requested, .. }: &Pursuit, has_owner: bool, now: Time) -> bool {
         let at_work = has_owner && self.pursuit().is_some_and(|it| it.goal.id == goal.id);
-        let has_paid_work = job.cohort.iter().flat_map(Cohort::live).any(|run| run.attempt.is_some());
+        let has_paid_work =
+            job.charter.delivery.is_none() && job.cohort.iter().flat_map(Cohort::live).any(|run| run.attempt.is_some());
         let is_wanted =
             goal.status == GoalStatus::Open || (goal.status == GoalStatus::Met && goal.spec.metric.is_some());
         is_wanted && !at_work && !has_paid_work && requested.is_none() && !self.is_out(goal.id, now)

@@ -2,8 +2,8 @@
 
 use super::steering::take_up;
 use crate::model::{
-    Code, Event, Fault, GoalId, GoalStatus, Meaning, Result, State, Submission, SubmissionId, SubmissionStatus,
-    TaskLease, TaskOrder, Time, Token,
+    Code, Event, Fault, GoalId, GoalStatus, Meaning, Pursuit, Result, State, Submission, SubmissionId,
+    SubmissionStatus, TaskLease, TaskOrder, Time, Token,
 };
 
 /// Those that are not settled. Each holds its files back from the sweep.
@@ -29,6 +29,11 @@ pub fn meaning(state: &State, order: TaskOrder, has_owner: bool, now: Time) -> M
         }
         TaskOrder::Heartbeat(token) => {
             let (goal, lease) = state.task(token, now)?;
+            // So that nobody works on for nothing.
+            if !state.find(goal).is_ok_and(Pursuit::is_wanted) {
+                let hint = "drop that work, and take other: `ascender task next`";
+                return Err(Fault::new(Code::StaleLease, format!("{goal} is no longer wanted"), hint));
+            }
             (
                 vec![Event::TaskLeased { goal, lease: Some(TaskLease { expires: now + lease.term, ..lease.clone() }) }],
                 token.to_string(),
@@ -70,6 +75,7 @@ pub fn meaning(state: &State, order: TaskOrder, has_owner: bool, now: Time) -> M
                 owns_goal,
                 status,
                 reason: None,
+                run: None,
                 held: None,
                 ..known.clone()
             }));

@@ -19,7 +19,11 @@ impl Examiner {
         let mut again = |gate: Gate| bench.gate(&gate);
         let holds = match residual {
             Some(_) => !result.passed(),
-            None => fails(&result) && fails(&again(counterexample(test))?) && again(elsewhere())? != result,
+            None if fails(&result) => {
+                let second = again(counterexample(test))?;
+                fails(&second) && differs([&result, &second], &again(elsewhere())?)
+            }
+            None => false,
         };
         let mut events = vec![Event::CounterexampleTried { run: run.id, residual, holds }];
         if holds {
@@ -31,4 +35,11 @@ impl Examiner {
         }
         Ok(events)
     }
+}
+
+/// Only in what repeats, since a clock or a random name differs anywhere.
+fn differs([first, second]: [&GateResult; 2], elsewhere: &GateResult) -> bool {
+    let [one, two, other] = [first, second, elsewhere].map(|it| it.output.lines().collect::<Vec<_>>());
+    let has_moved = |line: usize| one.get(line) == two.get(line) && one.get(line) != other.get(line);
+    (first.end == second.end && first.end != elsewhere.end) || (0..one.len().max(other.len())).any(has_moved)
 }

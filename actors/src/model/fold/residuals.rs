@@ -3,8 +3,8 @@
 use super::{Fold, Row};
 use crate::model::text::headline;
 use crate::model::{
-    Change, ChangeStatus, Closure, Decision, Doubt, GateSummary, GoalId, Rerun, Residual, ResidualId, Run, RunId,
-    Stance,
+    Change, ChangeStatus, Closure, Decision, Doubt, GateSummary, GoalId, GoalStatus, Rerun, Residual, ResidualId, Run,
+    RunId, Stance,
 };
 
 impl Fold<'_> {
@@ -65,15 +65,25 @@ impl Fold<'_> {
         let is_shown = !self.goal(goal)?.goal.spec.gates.is_empty()
             && own.clone().next().is_some()
             && own.clone().all(|gate| gate.passed);
-        let by_a_gate = |it: &Residual| {
-            !matches!(it.subject, Doubt::Gate(_) | Doubt::Replay(_) | Doubt::Outcome | Doubt::Authority(_))
+        let residual = self.goal(goal)?.goal.terms.resolves.filter(|_| is_shown)?;
+        let residual = self.state.residuals.get(&residual)?;
+        let is_settled = match residual.subject {
+            Doubt::Gate(_) | Doubt::Replay(_) | Doubt::Outcome | Doubt::Authority(_) => false,
+            // That the tip passes it says nothing of the attempts that are still to come.
+            Doubt::Counterexample(_) => residual
+                .goal
+                .and_then(|it| self.state.find(it).ok())
+                .is_none_or(|it| it.goal.status != GoalStatus::Open),
+            Doubt::Unchecked(_) | Doubt::SuccessMeasure(_) | Doubt::Guardrail(_) => true,
         };
-        self.resolve(&format!("the gates of {goal} pass"), |it| is_shown && it.promoted == Some(goal) && by_a_gate(it));
+        if is_settled {
+            self.close_residual(residual.id, &format!("the gates of {goal} pass"), false);
+        }
         Some(())
     }
 
     pub(super) fn note_acceptance(&mut self, change: &Change, run: &Run) -> Option<()> {
-        self.note_gates(&run.findings.as_ref()?.gates)?;
+        self.note_gates(&run.findings.as_ref()?.gates);
         let (id, about) = (change.id, (Some(change.goal), Some(run.id)));
         self.resolve(&format!("{id} passes its test"), |it| run.withstood.contains(&it.id));
         if change.proven {
