@@ -143,7 +143,7 @@ mod tests {
     #[test]
     fn a_better_median_inside_the_noise_is_a_tie() {
         let metric = Metric::new("cost".to_owned(), CommandLine::Shell("true".into()), Direction::Min, Measure::Output);
-        let entrant = |(id, [even, odd]): (u64, [f64; 2])| {
+        let entrant = |(id, [even, odd]): (u32, [f64; 2])| {
             let (submission, by, run) = (SubmissionId(id), ExecutorId::default(), RunId(id));
             let place = Place { rank: None, submission, by, run, change: None, value: None, range: None };
             (place, Some([even, odd].repeat(6)))
