@@ -29,6 +29,7 @@ pub const FIRST: Format = Format {
         CREATE TABLE contexts (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
         CREATE TABLE changes (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
         CREATE INDEX changes_by_goal ON changes (body ->> 'goal');
+        CREATE INDEX changes_undone ON changes (body ->> 'goal') WHERE body ->> 'status' IN ('reverted', 'concurrent_change');
         CREATE TABLE generations (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
         CREATE INDEX generations_by_goal ON generations (body ->> 'goal');
         CREATE TABLE lessons (id INTEGER PRIMARY KEY, body TEXT NOT NULL);

@@ -1,8 +1,8 @@
 //! Tables for queries. They are written with the events and can be rebuilt from them; no decision reads them.
 
 use ascender_actors::model::{
-    Benchmark, Change, Context, Event, Generation, Goal, Lesson, Note, Observation, Peer, Record, Rerun, Residual,
-    Result, Row, Run, State, Submission, Time, to_json,
+    Benchmark, Change, Context, Event, Generation, Goal, GoalId, Lesson, Note, Observation, Peer, Record, Rerun,
+    Residual, Result, Row, Run, State, Submission, Time, to_json,
 };
 use rusqlite::OptionalExtension;
 use serde::de::DeserializeOwned;
@@ -76,14 +76,31 @@ impl Ledger {
         self.select(&format!("id < {before} AND {matches}"), value, limit)
     }
 
-    /// About `most` of those whose `field` is `value`, spread evenly, and how many there are.
-    pub fn sample_with<T: Table>(&self, field: &'static str, value: impl ToString, most: u32) -> Result<(Vec<T>, u32)> {
-        let (matches, value) = (format!("body ->> '{field}' = ?"), value.to_string());
-        let count = format!("SELECT count(*) FROM {} WHERE {matches}", T::NAME);
-        let count: u32 = self.db.query_row(&count, [&value], |row| row.get(0)).in_ledger()?;
+    /// How many rows a goal has, and some, oldest first: the `latest`, and up to `spread` from the first on, evenly.
+    pub fn sample<T: Table>(&self, goal: GoalId, spread: usize, latest: usize) -> Result<(Vec<T>, usize)> {
+        // The index alone answers this, so only the chosen rows are read.
+        let sql = format!("SELECT id FROM {} WHERE body ->> 'goal' = ? ORDER BY id", T::NAME);
+        let mut select = self.db.prepare(&sql).in_ledger()?;
+        let ids = select.query_map([goal.to_string()], |row| row.get(0)).in_ledger()?;
+        let ids: Vec<u32> = ids.collect::<Result<_, _>>().in_ledger()?;
+        let (earlier, latest) = ids.split_at(ids.len().saturating_sub(latest));
         // An odd stride does not fall into step with the usual sizes of cohorts.
-        let stride = count.div_ceil(most) | 1;
-        Ok((self.select(&format!("{matches} AND id % {stride} = 0"), Some(value), 2 * most)?, count))
+        let chosen = earlier.iter().step_by(earlier.len().div_ceil(spread) | 1).chain(latest);
+        Ok((chosen.filter_map(|id| self.find(*id).transpose()).collect::<Result<_>>()?, ids.len()))
+    }
+
+    /// How many of a goal's changes have not been undone, and the first and last of those.
+    pub fn standing(&self, goal: GoalId) -> Result<(usize, [Option<Change>; 2])> {
+        // It is worded as the index `changes_undone` is. Counting the others would read every one.
+        const UNDONE: &str = "body ->> 'status' IN ('reverted', 'concurrent_change')";
+        const ALL: &str = "FROM changes WHERE body ->> 'goal' = ?1";
+        let sql = format!(
+            "SELECT (SELECT count(*) {ALL}) - (SELECT count(*) {ALL} AND {UNDONE}),
+                (SELECT body {ALL} AND NOT {UNDONE} ORDER BY id), (SELECT body {ALL} AND NOT {UNDONE} ORDER BY id DESC)"
+        );
+        let found = self.db.query_row(&sql, [goal.to_string()], |row| row.try_into());
+        let (count, first, last): (u32, Option<String>, Option<String>) = found.in_ledger()?;
+        Ok((count as usize, [first.map(parse).transpose()?, last.map(parse).transpose()?]))
     }
 
     /// A gauge's last observation up to `at`.
@@ -102,8 +119,8 @@ impl Ledger {
     }
 
     pub fn find<T: Table>(&self, id: u32) -> Result<Option<T>> {
-        let body = self.db.query_row(&format!("SELECT body FROM {} WHERE id = ?", T::NAME), [id], |row| row.get(0));
-        body.optional().in_ledger()?.map(parse).transpose()
+        let mut select = self.db.prepare_cached(&format!("SELECT body FROM {} WHERE id = ?", T::NAME)).in_ledger()?;
+        select.query_row([id], |row| row.get(0)).optional().in_ledger()?.map(parse).transpose()
     }
 
     /// Applies an event to `state`, and stores the rows that it changed.

@@ -1,7 +1,7 @@
 use std::fs;
 use std::time::SystemTime;
 
-use ascender_actors::model::{Branch, Event, Goal, GoalId, GoalSpec, Time};
+use ascender_actors::model::{Branch, Change, Event, Goal, GoalId, GoalSpec, Time};
 use ascender_actors::ports::{Artifacts, Ledger as _};
 use tempfile::TempDir;
 
@@ -95,4 +95,27 @@ fn a_sweep_drops_the_oldest_and_spares_what_is_pinned_or_needed() {
     let kept = [0, 1, 2, 99].map(|index| store.get(digests[index]).unwrap().is_some());
     assert_eq!(kept, [true, true, false, true]);
     assert!(fs::metadata(folder.path().join("artifacts.db")).unwrap().len() <= 500_000);
+}
+
+#[test]
+fn a_long_history_is_sampled_from_end_to_end_and_counted_whole() {
+    let folder = ledger_of(2);
+    let ledger = Ledger::open(folder.path()).unwrap().unwrap();
+    // Three goals take turns, and the first and last changes of g1 are undone.
+    let fill = "WITH RECURSIVE ids(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM ids WHERE id < 300)
+        INSERT INTO changes SELECT id, json_set(?, '$.id', 'c' || id, '$.goal', 'g' || ((id - 1) % 3 + 1), '$.status',
+        CASE id WHEN 1 THEN 'reverted' WHEN 298 THEN 'concurrent_change' ELSE 'merged' END) FROM ids";
+    let change = serde_json::json!({
+        "commit": "a".repeat(40), "run": "r1", "branch": "main", "subject": "", "accepted": Time(SystemTime::now()),
+        "proven": true, "caveats": [], "stale": false, "in_checkout": false,
+    });
+    ledger.db.execute(fill, [change.to_string()]).unwrap();
+    let sample = |goal, spread, latest| {
+        let (changes, count) = ledger.sample::<Change>(GoalId(goal), spread, latest).unwrap();
+        (changes.iter().map(|change| change.id.0).collect::<Vec<_>>(), count)
+    };
+    assert_eq!(sample(2, 3, 2), (vec![2, 101, 200, 296, 299], 100));
+    assert_eq!((sample(2, 90, 10).0.len(), sample(4, 3, 2)), (100, (Vec::new(), 0)));
+    let standing = |goal| ledger.standing(GoalId(goal)).map(|(count, ends)| (count, ends.map(|it| Some(it?.id.0))));
+    assert_eq!([1, 4].map(standing), [Ok((98, [Some(4), Some(295)])), Ok((0, [None, None]))]);
 }

@@ -1,4 +1,4 @@
-//! `goal history`: what a chart of one goal needs, at a cost that does not grow with its runs.
+//! `goal history`: what a chart of one goal needs, in a size that does not grow with its runs.
 
 use ascender_actors::model::text::headline;
 use ascender_actors::model::{Change, ChangeStatus, Direction, Generation, GoalId, Result, Run, Status};
@@ -7,8 +7,9 @@ use super::Node;
 use super::reply::{Brood, History, Offspring, Point};
 use crate::ledger::Ledger;
 
-const MOST_CHANGES: u32 = 1_000;
-const MOST_LOSERS: u32 = 1_000;
+/// How many are spread over its whole past, and how many of the latest follow. A chart has room for no more.
+const CHANGES: (usize, usize) = (200, 50);
+const RUNS: (usize, usize) = (450, 50);
 const GENERATIONS: u32 = 24;
 const VARIANTS: usize = 8;
 
@@ -21,9 +22,8 @@ impl Node {
         let mut history = History { goal: id, measure, runs: 0, points: Vec::new(), lineage: Vec::new() };
         let Some(ledger) = Ledger::open(&self.folder)? else { return Ok(history) };
 
-        let (sample, runs) = ledger.sample_with::<Run>("goal", id, MOST_LOSERS)?;
-        let changes =
-            ledger.newest_with("goal", id, MOST_CHANGES)?.into_iter().map(|change| accepted(change, direction));
+        let (sample, runs) = ledger.sample::<Run>(id, RUNS.0, RUNS.1)?;
+        let changes = ledger.sample(id, CHANGES.0, CHANGES.1)?.0.into_iter().map(|change| accepted(change, direction));
         (history.points, history.runs) = (sample.into_iter().filter_map(loser).chain(changes).collect(), runs);
         history.points.sort_by_key(|point| point.run);
 

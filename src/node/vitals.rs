@@ -1,4 +1,4 @@
-//! `vitals` and `evaluation`. They come from counts in the state, so their cost does not grow with history.
+//! `vitals` and `evaluation`. They come from counts in the state and in indexes, and read no run.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use ascender_actors::model::text::{counted, headline, word};
 use ascender_actors::model::{
-    Amendment, Basis, Change, ChangeStatus, Charge, Component, Condition, Count, Counts, Credit, Evaluator,
-    EvidenceKind, GoalId, GoalStatus, Need, NeedKind, Pursuit, Result, State, Status, Time, share,
+    Amendment, Basis, Charge, Component, Condition, Count, Counts, Credit, Evaluator, EvidenceKind, GoalId, GoalStatus,
+    Need, NeedKind, Pursuit, Result, State, Status, Time, share,
 };
 use ascender_actors::needs;
 use ascender_actors::ports::Clock;
@@ -79,18 +79,17 @@ impl Node {
         searches.sort_by_key(|(pursuit, _)| Reverse(pursuit.last_turn));
         let mut all = Vec::new();
         for (Pursuit { goal, .. }, metric) in searches.into_iter().take(SEARCHES_SHOWN) {
-            let mut changes: Vec<Change> = ledger.newest_with("goal", goal.id, 0)?;
-            changes.retain(|change| !matches!(change.status, ChangeStatus::Reverted | ChangeStatus::ConcurrentChange));
+            let (changes, [first, last]) = ledger.standing(goal.id)?;
             all.push(Progress {
                 goal: goal.id,
                 text: headline(&goal.spec.text, 120),
                 metric: metric.name.clone(),
                 measure: metric.measure,
                 direction: metric.better(),
-                changes: changes.len(),
-                from: changes.last().and_then(|first| Some(first.confirmation.as_ref()?.parent)),
-                to: changes.first().and_then(|last| Some(last.confirmation.as_ref()?.candidate)),
-                stale: changes.first().is_some_and(|last| last.stale),
+                changes,
+                from: first.and_then(|first| Some(first.confirmation?.parent)),
+                stale: last.as_ref().is_some_and(|last| last.stale),
+                to: last.and_then(|last| Some(last.confirmation?.candidate)),
             });
         }
         Ok(all)

@@ -11,7 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::bundle::Draft;
-use super::tables::{TABLES, Table};
+use super::tables::{RUNS, TABLES, Table};
 use crate::client::{Client, parse};
 
 /// What a sheet and a cell can hold. The CSV files have the rest.
@@ -24,7 +24,6 @@ const WIDE: [&str; 10] =
 pub fn write(client: &Client, known: &BTreeMap<String, Value>, draft: &Draft, xlsx: bool) -> Result<()> {
     let mut workbook = xlsx.then(Workbook::new);
     for table in &TABLES {
-        let reply = known.get(table.command).map_or_else(|| client.json(table.command), |reply| Ok(to_json(reply)))?;
         let (file, columns) = (format!("{}.csv", table.name), table.columns.split(' ').collect::<Vec<_>>());
         let header: Vec<_> = columns.iter().map(|path| title(path)).collect();
         // Without the mark, Excel takes it for a local code page.
@@ -34,16 +33,23 @@ pub fn write(client: &Client, known: &BTreeMap<String, Value>, draft: &Draft, xl
         csv.write_record(&header).doing(format_args!("write {file}"))?;
         let mut sheet =
             workbook.as_mut().map(|workbook| begin(workbook, table.name, &header)).transpose().map_err(unwritten)?;
-        for (number, (name, row)) in (1..).zip(rows(table, &reply)?) {
-            let row: Value = parse(row.get())?;
-            let cell = |path: &&str| match (*path, name) {
-                ("period", Some(name)) => name.into(),
-                _ => plain(row.pointer(&format!("/{}", path.replace('.', "/"))).unwrap_or(&Value::Null)),
-            };
-            let cells: Vec<_> = columns.iter().map(cell).collect();
-            csv.write_record(cells.iter().map(for_csv)).doing(format_args!("write {file}"))?;
-            if let Some(sheet) = sheet.as_mut().filter(|_| number < MOST_ROWS) {
-                put(sheet, number, &cells).map_err(unwritten)?;
+        let pointers: Vec<_> = columns.iter().map(|path| format!("/{}", path.replace('.', "/"))).collect();
+        let (mut next, mut number) = (Some(table.command.to_owned()), 0);
+        while let Some(line) = next.take() {
+            let reply = known.get(&line).map_or_else(|| client.json(&line), |reply| Ok(to_json(reply)))?;
+            for (name, row) in rows(table, &reply)? {
+                let row: Value = parse(row.get())?;
+                let cell = |pointer: &String| match (pointer.as_str(), name) {
+                    ("/period", Some(name)) => name.into(),
+                    _ => plain(row.pointer(pointer).unwrap_or(&Value::Null)),
+                };
+                let cells: Vec<_> = pointers.iter().map(cell).collect();
+                csv.write_record(cells.iter().map(for_csv)).doing(format_args!("write {file}"))?;
+                number += 1;
+                if let Some(sheet) = sheet.as_mut().filter(|_| number < MOST_ROWS) {
+                    put(sheet, number, &cells).map_err(unwritten)?;
+                }
+                next = row["id"].as_str().filter(|_| table.command == RUNS).map(|id| format!("{RUNS} --before {id}"));
             }
         }
         csv.flush().doing(format_args!("write {file}"))?;

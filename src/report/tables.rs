@@ -18,6 +18,9 @@ const fn table(
     Table { name, command, rows, columns }
 }
 
+/// Runs are too many to hold at once, so they are asked for a page at a time.
+pub const RUNS: &str = "run list --limit 2000";
+
 pub const TABLES: [Table; 17] = [
     table("needs", "vitals", &["needs"], "kind subject blocks message cure"),
     table("progress", "vitals", &["progress"], "goal text metric measure direction changes from to stale"),
@@ -46,7 +49,7 @@ pub const TABLES: [Table; 17] = [
     ),
     table(
         "runs",
-        "run list --limit 0",
+        RUNS,
         &["runs"],
         "id status goal generation cohort variant executor started ended change cost.tokens cost.usd reason",
     ),

@@ -124,8 +124,8 @@ pub struct Part {
 pub struct History {
     pub goal: GoalId,
     pub measure: Measure,
-    /// All that it has had. `points` has its latest changes, and a sample of the rest.
-    pub runs: u32,
+    /// All that it has had. Past 500 runs or 250 changes, `points` has the latest and a sample of the rest.
+    pub runs: usize,
     pub points: Vec<Point>,
     /// The latest, oldest first.
     pub lineage: Vec<Brood>,
