@@ -18,7 +18,7 @@ function ticks(low, high, most) {
 const legend = (...entries) =>
   h("div.legend", entries.filter(Boolean).map(([kind, text]) => h("span", s("svg.chart", { width: 11, height: 11 }, s(`circle.${kind}`, { cx: 5.5, cy: 5.5, r: 4.5 })), text)));
 
-const whiskers = (x, low, high, arm) => s("path.interval", { d: `M${x - arm},${low}h${2 * arm}M${x},${low}V${high}M${x - arm},${high}h${2 * arm}` });
+const whiskers = (x, low, high) => s("path.whiskers", { d: `M${x - 5},${low}h10M${x},${low}V${high}M${x - 5},${high}h10` });
 
 // A first look is taken on other inputs than a confirmation, so a loser is placed by how it compared with its parent.
 function place(points, direction) {
@@ -50,9 +50,9 @@ function metricChart({ points: given, measure, runs }, { metric, direction }) {
   const times = points.map(point => point.time);
   const [start, end] = [Math.min(...times), Math.max(...times)];
 
-  const HEIGHT = 250;
+  const HEIGHT = 300;
   const draw = width => {
-    const labels = ticks(low, high, 5).map(value => [value, figure(Number(value.toPrecision(12)), measure, 6)]);
+    const labels = ticks(low, high, 7).map(value => [value, figure(Number(value.toPrecision(12)), measure, 6)]);
     const [left, right, top, bottom] = [14 + 7 * Math.max(...labels.map(([, text]) => text.length)), width - 10, 8, HEIGHT - 34];
     const x = time => left + 14 + (end > start ? (time - start) / (end - start) : 0.5) * (right - left - 24);
     const y = value => bottom - Math.min(1, Math.max(0, (value - low) / (high - low))) * (bottom - top);
@@ -63,7 +63,7 @@ function metricChart({ points: given, measure, runs }, { metric, direction }) {
     const level = standing.map(point => `H${x(point.time)}V${y(point.y)}`).join("");
     const isCrowded = changes.length > width / 12;
     return s(
-      "svg.chart",
+      `svg.chart.${isCrowded ? "crowded" : ""}`,
       { width, height: HEIGHT, role: "img", "aria-label": `${metric} over time` },
       labels.map(([value, text]) => [
         s("line.grid", { x1: left, x2: right, y1: y(value), y2: y(value) }),
@@ -79,21 +79,27 @@ function metricChart({ points: given, measure, runs }, { metric, direction }) {
           : mark("circle.lost", point, { cx: x(point.time), cy: y(point.y), r: points.length > 400 ? 2 : 3.2 }),
       ),
       standing.length > 0 && s("path.level", { d: `M${left},${y(standing[0].parent)}${level}H${right}` }),
-      changes.map(point => [
-        whiskers(x(point.time), ...point.interval.map(y), isCrowded ? 0 : 9),
-        mark(point.undone ? "circle.undone" : "circle.kept", point, { cx: x(point.time), cy: y(point.y), r: isCrowded ? 3 : 4.5 }),
-      ]),
+      changes.map(point => {
+        // The band lasts as long as its value does, so an interval that is narrower than the dot still shows.
+        const [from, [under, over], next] = [x(point.time), point.interval.map(y), standing[standing.indexOf(point) + 1]];
+        return [
+          !point.undone && s("path.interval", { d: `M${from},${under}H${next ? x(next.time) : right}V${over}H${from}z` }),
+          !isCrowded && under - over > 14 && whiskers(from, under, over),
+        ];
+      }),
+      changes.map(point => mark(point.undone ? "circle.undone" : "circle.kept", point, { cx: x(point.time), cy: y(point.y), r: isCrowded ? 2.5 : 5 })),
     );
   };
-  const sampled = points.length < runs - 64 ? ` (a sample of ${counted(runs, "run")})` : "";
+  const sampled = runs > 500 && h("small", `These are a sample of ${counted(runs, "run")}.`);
   return [
     responsive(HEIGHT, draw),
     legend(
-      ["kept", "Confirmed, with its 95% interval"],
-      losers.length && ["lost", `Rejected, as it first compared with its parent${sampled}`],
+      ["kept", "Confirmed, with its 95% interval shaded"],
+      losers.length && ["lost", "Rejected, as it first compared with its parent"],
       measured.length < points.length && ["broke", "Failed before measuring"],
       standing.length < changes.length && ["undone", "Undone"],
     ),
+    sampled,
   ];
 }
 
