@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -86,6 +87,43 @@ const ON_A_CALCULATOR: &[&str] = &[
     "budget show",
     "verify",
     "ledger recover",
+    "events --limit 0",
+];
+
+/// `r1` is a run that was accepted with no gate of its own, so `s1` says that it is unchecked.
+const ON_A_RECORD: &[&str] = &[
+    "deliver 'Make add add'",
+    "run replay r1",
+    "run export r1 --output ../bundle",
+    "submission key",
+    "submission verify ../bundle",
+    "submission submit ../bundle",
+    "submission show u1",
+    "submission reject u1",
+    "submission submit ../bundle",
+    "submission accept u2",
+    "submission list",
+    "residual list",
+    "residual show s1",
+    "residual diff",
+    "residual promote s1 --gate true",
+    "residual waive s1 Harmless",
+    "run show r1",
+    "events --limit 0",
+];
+
+const ON_A_TASK: &[&str] = &[
+    "add-goal 'Raise it' --metric value",
+    "agent explain",
+    "task next",
+    "task lease",
+    "task files 1",
+    "task files 1 value.txt",
+    "task heartbeat 1",
+    "task release 1",
+    "task lease",
+    "task submit 2 '--- a/value.txt\n+++ b/value.txt\n@@ -1 +1 @@\n-100\n+150\n'",
+    "task board",
     "events --limit 0",
 ];
 
@@ -227,6 +265,18 @@ fn every_commands_json_fits_its_schema() {
     list.check(&calculator, "dashboard", &json_lines(&calculator), true);
 
     list.run(&contest(&(agent(CLIMB) + &metric("value", READ, "exact = true"))), ON_A_SEARCH);
+
+    list.run(&contest(&metric("value", READ, "exact = true")), ON_A_TASK);
+
+    let recorded = calc(FIX);
+    list.run(&recorded, ON_A_RECORD);
+    let [envelope, manifest] = ["envelope", "manifest"].map(|name| recorded.read(&format!("../bundle/{name}.json")));
+    let payload = serde_json::from_str::<Value>(&envelope).unwrap()["payload"].take();
+    let statement = BASE64_STANDARD.decode(payload.as_str().unwrap()).unwrap();
+    for (name, bytes) in [("envelope", envelope.into()), ("manifest", manifest.into()), ("statement", statement)] {
+        assert_eq!(validate(&recorded, &format!("bundle-{name}"), bytes)["problems"], json!([]), "{name}");
+        assert_eq!(validate(&recorded, &format!("bundle-{name}"), "{}")["ok"], false, "{name}");
+    }
 
     let (lab, machine) = (Lab::new(for_brokers()), Product::bare());
     list.run(&machine, &[&format!("peer join {} --name lab", lab.invite("viewer", &[]))]);
