@@ -2,7 +2,7 @@
 
 use std::env;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -10,15 +10,37 @@ use ascender_actors::model::{Code, Doing, Fault, Result};
 
 /// After a crash the file is either whole or as it was. Only its owner can read it.
 pub fn write_durably(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || -> io::Result<()> {
+    fill_durably(path, bytes)
+}
+
+fn fill_durably(path: &Path, mut content: impl Read) -> Result<()> {
+    let mut write = || -> io::Result<()> {
         let folder = path.parent().unwrap_or(Path::new("."));
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        draft.write_all(bytes)?;
+        io::copy(&mut content, draft.as_file_mut())?;
         draft.as_file().sync_all()?;
         draft.persist(path)?;
         sync_folder(folder)
     };
     write().doing(format_args!("write {}", path.display()))
+}
+
+pub fn copy_durably(from: &Path, to: &Path) -> Result<()> {
+    fill_durably(to, File::open(from).doing(format_args!("read {}", from.display()))?)
+}
+
+/// The files of a private folder that is in use, but not its folders, nor any that goes meanwhile.
+pub fn copy_files(from: &Path, to: &Path) -> Result<()> {
+    make_private_folder(to)?;
+    let entries =
+        if_present(fs::read_dir(from)).doing(format_args!("list {}", from.display()))?.into_iter().flatten().flatten();
+    for entry in
+        entries.filter(|entry| entry.path().is_file() && !entry.file_name().as_encoded_bytes().starts_with(b"."))
+    {
+        let file = if_present(File::open(entry.path())).doing(format_args!("read {}", entry.path().display()))?;
+        file.map_or(Ok(()), |file| fill_durably(&to.join(entry.file_name()), file))?;
+    }
+    Ok(())
 }
 
 pub fn sync_folder(folder: &Path) -> io::Result<()> {

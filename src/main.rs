@@ -15,6 +15,7 @@ mod files;
 mod gateway;
 mod git;
 mod heap;
+mod launcher;
 mod ledger;
 mod mcp;
 mod node;
@@ -24,6 +25,7 @@ mod runner;
 mod sandbox;
 mod schema;
 mod settings;
+mod specification;
 
 fn main() -> std::process::ExitCode {
     sandbox::enter();

@@ -12,7 +12,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::task::AbortHandle;
 
 use crate::journal::Journal;
-use crate::model::{Event, Fault, Result, State, Time};
+use crate::model::{Event, Fault, FaultClass, Result, State, Time};
 use crate::supervisor::Control;
 
 /// Timers stand still while a machine is suspended, so a long wait looks at the clock now and then.
@@ -137,7 +137,10 @@ impl<C: Core> Desk<C> {
         match returned {
             Some(Ok(_)) if !self.journal.read(|state| self.core.still_applies(effect, state)) => {}
             Some(Ok(events)) => self.journal.commit(events).await.unwrap_or_else(|fault| self.control.stop(fault)),
-            Some(Err(fault)) => self.control.stop(fault),
+            Some(Err(fault)) => {
+                self.journal.witness(C::NAME, fault.code, FaultClass::Error).await;
+                self.control.stop(fault);
+            }
             None => {}
         }
         self.effects.lock().remove(effect);

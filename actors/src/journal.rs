@@ -6,7 +6,7 @@ use std::thread;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{oneshot, watch};
 
-use crate::model::{Doing, Event, Fault, Result, State, Time};
+use crate::model::{Code, Doing, Event, Fault, FaultClass, Result, State, Symptom, Time};
 use crate::ports::{Clock, Ledger};
 
 type Listener = Box<dyn FnMut(&Event, &State) + Send>;
@@ -62,6 +62,14 @@ impl Journal {
     }
 
     /// The same, from an effect's own thread.
+    /// Records a fault of an actor, if it is one that a repair could put right.
+    pub(crate) async fn witness(&self, actor: &str, code: Code, class: FaultClass) {
+        let symptom = self.read(|state| Symptom::of(actor, code, class, state));
+        _ = self
+            .commit(symptom.map(|symptom| Event::ControllerFaulted { symptom, runtime: None }).into_iter().collect())
+            .await;
+    }
+
     pub fn commit_blocking(&self, events: Vec<Event>) -> Result<()> {
         self.send(events).blocking_recv().map_err(writer_stopped)?
     }

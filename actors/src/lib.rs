@@ -23,7 +23,7 @@ mod verifier;
 
 pub use journal::Journal;
 pub use observer::outcomes;
-pub use owner::{Autonomy, agenda, needs};
+pub use owner::{Autonomy, agenda, evolution, needs};
 pub use portfolio::standings;
 pub use router::{judging, room};
 pub use supervisor::Supervisor;

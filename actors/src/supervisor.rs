@@ -14,7 +14,7 @@ use crate::actor::{Core, Desk, Shell};
 use crate::agora::AgoraCore;
 use crate::inbox::InboxCore;
 use crate::journal::Journal;
-use crate::model::{Fault, Result, Roster, State};
+use crate::model::{Code, Fault, FaultClass, Result, Roster, State};
 use crate::observer::{HeraldCore, ObserverCore};
 use crate::owner::{Autonomy, OwnerCore};
 use crate::portfolio::PortfolioCore;
@@ -105,7 +105,8 @@ impl Supervisor {
     pub async fn run(self, stop: impl Future<Output = Fault>, cancel: impl FnOnce()) -> Result<()> {
         let Self { journal, control, children, busy } = self;
         let mut status = control.status.subscribe();
-        let (root, stopped) = Actor::spawn(None, Root(control.clone()), children).await.map_err(Fault::internal)?;
+        let (root, stopped) =
+            Actor::spawn(None, Root(control.clone(), journal.clone()), children).await.map_err(Fault::internal)?;
         let done = async {
             // The inbox starts by listing its files, so the first work to begin shows that the actors are up.
             while status.changed().await.is_ok() {
@@ -180,7 +181,7 @@ struct Child {
     restarts: VecDeque<Instant>,
 }
 
-struct Root(Arc<Control>);
+struct Root(Arc<Control>, Journal);
 
 /// A child whose back-off is over.
 struct Restart(Child);
@@ -219,6 +220,7 @@ impl Actor for Root {
     ) -> Result<(), ActorProcessingErr> {
         let SupervisionEvent::ActorFailed(cell, error) = event else { return Ok(()) };
         let Some(mut child) = running.remove(&cell.get_id()) else { return Ok(()) };
+        self.1.witness(child.name, Code::Internal, FaultClass::Panic).await;
         child.restarts.retain(|at| at.elapsed() < RESTART_WINDOW);
         if child.restarts.len() == MAX_RESTARTS {
             self.give_up(child.name, error);

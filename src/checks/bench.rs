@@ -1,13 +1,13 @@
 //! One tree under test: the parent's base, plus the frozen edits, plus what was built from those two.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{mem, thread};
 
 use ascender_actors::model::text::excerpt;
 use ascender_actors::model::{
-    Code, CommandLine, Digest, Fault, Gate, GateEnd, GateResult, Measure, Metric, Result, Tree,
+    Code, CommandLine, Digest, Doing, Fault, Gate, GateEnd, GateResult, Measure, Metric, Result, Tree,
 };
 use ascender_actors::ports::{self, Miss};
 
@@ -15,7 +15,7 @@ use super::runners::{self, Instrumented};
 use super::{Checks, value};
 use crate::bases::{Base, Edits, File, Keep, Layer, escapes_make};
 use crate::runner::{Command, Ran};
-use crate::sandbox::{Exit, Streams, TREE, Touch, Touched, Workspace};
+use crate::sandbox::{Exit, HOME, Streams, TREE, Touch, Touched, Workspace};
 
 /// Differences and sums of values must stay finite.
 const LARGEST_VALUE: f64 = 1e300;
@@ -96,9 +96,24 @@ impl<'a> Bench<'a> {
         self.checks.bases.adopt(&self.tree, base).map(|base| self.built.base = base)
     }
 
-    fn open(&self, sees_hidden: bool) -> Result<Box<dyn Workspace>> {
+    fn layers(&self, sees_hidden: bool) -> Vec<PathBuf> {
         let Built { base, candidate, output, .. } = &self.built;
-        self.checks.runner.sandbox().workspace(&base.stack(sees_hidden, candidate.as_deref(), output.as_deref()))
+        base.stack(sees_hidden, candidate.as_deref(), output.as_deref())
+    }
+
+    fn open(&self, sees_hidden: bool) -> Result<Box<dyn Workspace>> {
+        self.checks.runner.sandbox().workspace(&self.layers(sees_hidden))
+    }
+
+    /// A file that the gates have built. It is read in the sandbox, where no link leads to one of the user's.
+    pub fn product(&mut self, path: &str) -> Result<Option<Vec<u8>>> {
+        self.close_gate()?;
+        let copy = CommandLine::of_words(["sh", "-c", r#"cat "./$0" >"$HOME/product""#, path].map(String::from).into());
+        let (mut workspace, wanted) = (self.open(false)?, Path::new(HOME).join("product"));
+        let ran = self.run(self.checks.runner.command(&copy, Duration::from_secs(10 * 60)), workspace.as_mut())?;
+        let touched = workspace.touched(&mut |_, _| false)?;
+        let is_there = ran.failure().is_none() && touched.iter().any(|it| it.path == wanted && it.kind == Touch::File);
+        is_there.then(|| std::fs::read(workspace.written().join(wanted)).doing("read what was built")).transpose()
     }
 
     fn run(&self, command: Command, workspace: &mut dyn Workspace) -> Result<Ran> {
@@ -212,6 +227,13 @@ impl ports::Bench for Bench<'_> {
     fn gate(&mut self, gate: &Gate) -> Result<GateResult> {
         self.ungated = false;
         self.close_gate()?;
+        if let Some(audition) = self.checks.protection.audition.as_ref().filter(|it| it.stands_for(gate)) {
+            let layers = [vec![audition.layer()], self.layers(false)].concat();
+            let mut workspace = self.checks.runner.sandbox().workspace(&layers)?;
+            let end = audition
+                .judge(&self.run(self.checks.runner.command(&audition.command(), gate.timeout), workspace.as_mut())?);
+            return Ok(GateResult { end, tests: None, build_errors: 0, output: String::new() });
+        }
         let mut workspace = self.open(gate.hidden)?;
         let read = |path: &str| String::from_utf8(self.built.base.text(path)?).ok();
         // Asking a runner for more output could replace the reporter that writes the JUnit file.

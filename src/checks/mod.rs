@@ -1,5 +1,6 @@
 //! The machinery behind the verifier: guards, gates and measurements on real files.
 
+mod audition;
 mod bench;
 pub mod guards;
 mod runners;
@@ -10,16 +11,18 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 
-use ascender_actors::model::{Code, CommandLine, CommitId, Digest, Fault, Gate, PeerId, Result, Scope, Tree};
+use ascender_actors::model::{Adoption, Code, CommandLine, CommitId, Digest, Fault, Gate, PeerId, Result, Scope, Tree};
 use ascender_actors::ports;
 use parking_lot::Mutex;
 
-use crate::bases::{Base, Bases, Edits, Kind};
+use crate::bases::{Base, Bases, Edits, File, Kind};
 use crate::git::Repository;
 use crate::ledger::Store;
 use crate::peers::Verifiers;
 use crate::runner::Runner;
 use crate::settings::Settings;
+use crate::specification::Governing;
+pub use audition::Audition;
 use bench::{Bench, Built};
 use guards::{FileChange, Guards};
 
@@ -33,6 +36,8 @@ pub struct Protection {
     pub verdicts: Vec<CommandLine>,
     /// `notify.run`.
     pub hook: Option<CommandLine>,
+    /// For Ascender's own source.
+    pub audition: Option<Audition>,
 }
 
 pub struct Checks {
@@ -80,7 +85,7 @@ impl Checks {
         if let Some((_, guards)) = cached.iter().find(|(known, _)| *known == key) {
             return Ok(guards.clone());
         }
-        let Protection { scope, verdicts, hook } = &self.protection;
+        let Protection { scope, verdicts, hook, .. } = &self.protection;
         let (verdicts, read): (Vec<_>, _) =
             (verdicts.iter().chain(own).chain(hook).collect(), |path: &str| base.text(path));
         let guards = Guards::new(scope, &verdicts, &read).map(|guards| guards.with_hook(hook.as_ref(), &read));
@@ -129,8 +134,18 @@ impl ports::Checks for Checks {
         crate::heap::trim();
     }
 
-    fn guard(&self, tree: &Tree, verdicts: &[CommandLine], locked: &[String]) -> Result<Option<String>> {
-        let (base, edits) = (self.bases.get(tree)?, Edits::load(&self.store, tree.candidate)?);
+    fn guard(
+        &self,
+        tree: &Tree,
+        verdicts: &[CommandLine],
+        locked: &[String],
+        adopts: Option<&Adoption>,
+    ) -> Result<Option<String>> {
+        let (base, mut edits) = (self.bases.get(tree)?, Edits::load(&self.store, tree.candidate)?);
+        // That text is the owner's own choice.
+        let is_adopted =
+            |path: &str, file: &File| adopts.is_some_and(|it| it.path == path && it.text == Digest::of(&file.content));
+        edits.0.retain(|path, file| !file.as_ref().is_some_and(|file| is_adopted(path, file)));
         if let Some(path) = locked.iter().find(|path| edits.0.contains_key(path.trim_start_matches("./"))) {
             return Ok(Some(format!("it changes {path}, an interface that an earlier step has settled")));
         }
@@ -141,7 +156,13 @@ impl ports::Checks for Checks {
             after: after.as_ref().map(|file| &file.content[..]),
             link: after.as_ref().is_some_and(|file| file.kind == Kind::Link),
         });
-        Ok(self.guards(&tree.commit, &base, verdicts)?.inspect(&changes.collect::<Vec<_>>()).err())
+        let changes: Vec<_> = changes.collect();
+        let harms_document = || {
+            let governing = Governing::of(&self.settings)?;
+            let change = changes.iter().find(|change| change.path == governing.path)?;
+            Some(format!("with it, {} {}", governing.path, governing.harm(change.before, change.after)?))
+        };
+        Ok(self.guards(&tree.commit, &base, verdicts)?.inspect(&changes).err().or_else(harms_document))
     }
 
     fn bench(&self, tree: &Tree, gates: Vec<Gate>) -> Result<Box<dyn ports::Bench + '_>> {

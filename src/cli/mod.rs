@@ -21,6 +21,8 @@ use serde::Serialize;
 use tracing::level_filters::LevelFilter;
 
 use crate::client::{Call, Client};
+use crate::launcher::{self, Launch};
+use crate::node::Console;
 use crate::node::reply::{Envelope, Reply};
 use crate::node::request::{ReportRequest, Request, label};
 use crate::peers::Commands;
@@ -99,7 +101,17 @@ fn relayed(outcome: Result<Result<u8, Reply>>, json: bool, channel: &Channel) ->
 
 /// With a `root`, the command line cannot choose another product.
 fn run(args: Vec<OsString>, root: Option<&Path>, channel: Channel) -> u8 {
-    let cli = match Cli::try_parse_from(&args) {
+    let parsed = Cli::try_parse_from(&args);
+    // A version that Ascender has made may know more commands. The way back from it is always the installed program's.
+    let cli = parsed.as_ref().ok();
+    let is_ours = cli.is_some_and(|cli| cli.remote.is_some() || cli.request.is_for_the_installed());
+    if channel.is_here()
+        && !is_ours
+        && let Err(fault) = launcher::delegate(cli.map_or(Path::new("."), |cli| &cli.directory))
+    {
+        return finish(Err(fault), wants_json(&args), &channel);
+    }
+    let cli = match parsed {
         Ok(cli) => cli,
         Err(error) if root.is_some() || (error.use_stderr() && wants_json(&args)) => {
             return finish(Err(misuse(error)), wants_json(&args), &channel);
@@ -119,6 +131,14 @@ fn run(args: Vec<OsString>, root: Option<&Path>, channel: Channel) -> u8 {
         return relayed(remote::run(name, Some(&cli.request), args, &channel), cli.json, &channel);
     }
     let terminal = Terminal::new(cli.json, channel, remote);
+    if let Request::Autonomous(request) = &cli.request
+        && terminal.channel.is_here()
+        && Launch::ours().is_none()
+    {
+        terminal.set_verbosity(request.verbose, request.quiet);
+        let outcome = launcher::supervise(&cli.directory, request.cycles.0.is_none(), &*terminal);
+        return relayed(outcome.map(Ok), cli.json, &terminal.channel);
+    }
     let outcome = crate::node::handle(cli.request, root.unwrap_or(&cli.directory), terminal.clone());
     terminal.finish();
     finish(outcome, cli.json, &terminal.channel)

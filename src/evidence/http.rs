@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use ascender_actors::model::text::headline;
-use ascender_actors::model::{Source, SourceKind, Time};
+use ascender_actors::model::{Code, Fault, Source, SourceKind, Time};
 use bytesize::ByteSize;
 use reqwest::header::{ACCEPT, ETAG, HeaderMap, IF_NONE_MATCH, LINK, LOCATION, RETRY_AFTER, USER_AGENT};
 use reqwest::{Response, StatusCode, Url};
@@ -15,6 +15,7 @@ use serde_json::Value;
 use super::json;
 use crate::gateway::Clients;
 
+const AGENT: &str = concat!("ascender/", env!("CARGO_PKG_VERSION"));
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MOST_REDIRECTS: usize = 5;
 /// The longest that a server's word keeps a source from being read.
@@ -57,9 +58,7 @@ pub fn check_address(location: &str, has_token: bool) -> Result<Url, String> {
     if !url.username().is_empty() || url.password().is_some() || url.query_pairs().any(|(name, _)| is_secret(&name)) {
         return Err("its address holds a secret, which would be stored; name a variable with --credential-env".into());
     }
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-    if has_token && url.scheme() == "http" && !is_local {
+    if has_token && url.scheme() == "http" && !is_local(&url) {
         return Err("its token would cross the network unencrypted; use https://".into());
     }
     Ok(url)
@@ -104,7 +103,7 @@ impl<'a> Session<'a> {
 
     async fn send(&self, url: &Url, is_home: bool, etag: Option<&str>) -> Result<Response, String> {
         let request = self.clients.client(url.as_str()).map_err(|fault| fault.message)?.get(url.clone());
-        let mut request = request.timeout(TIMEOUT).header(USER_AGENT, concat!("ascender/", env!("CARGO_PKG_VERSION")));
+        let mut request = request.timeout(TIMEOUT).header(USER_AGENT, AGENT);
         request = match self.source.kind {
             SourceKind::GithubRepository => {
                 request.header(ACCEPT, "application/vnd.github+json").header("X-GitHub-Api-Version", "2022-11-28")
@@ -121,18 +120,62 @@ impl<'a> Session<'a> {
         request.send().await.map_err(|error| format!("it cannot be reached: {}", cause(error)))
     }
 
-    async fn body(&self, mut response: Response) -> Result<Value, Failure> {
-        let mut bytes = Vec::new();
-        while let Some(chunk) =
-            response.chunk().await.map_err(|error| Failure::Other(format!("its reply broke off: {}", cause(error))))?
-        {
-            bytes.extend(chunk);
-            if bytes.len() as u64 > self.limit.0 {
-                return Err(Failure::TooLarge(format!("its reply {}", json::too_large(self.limit))));
+    async fn body(&self, response: Response) -> Result<Value, Failure> {
+        json::parse(&read(response, self.limit).await?, self.limit)
+            .map_err(|why| Failure::Other(format!("its reply {why}")))
+    }
+}
+
+async fn read(mut response: Response, limit: ByteSize) -> Result<Vec<u8>, Failure> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) =
+        response.chunk().await.map_err(|error| Failure::Other(format!("its reply broke off: {}", cause(error))))?
+    {
+        bytes.extend(chunk);
+        if bytes.len() as u64 > limit.0 {
+            return Err(Failure::TooLarge(format!("its reply {}", json::too_large(limit))));
+        }
+    }
+    Ok(bytes)
+}
+
+/// A document, with no credential. No step of the way may be in the clear, but on this machine.
+pub async fn download(address: &str, limit: ByteSize) -> Result<Vec<u8>, Fault> {
+    let failed = |code, why: String| {
+        Fault::new(
+            code,
+            format!("the download failed: {why}"),
+            "check the address, or download it yourself and name the file",
+        )
+    };
+    let (clients, mut url) =
+        (Clients::default(), check_address(address, false).map_err(|why| failed(Code::Usage, why))?);
+    for _ in 0..=MOST_REDIRECTS {
+        if url.scheme() != "https" && !is_local(&url) {
+            return Err(failed(Code::Usage, "it would cross the network unencrypted; use https://".into()));
+        }
+        let request = clients.client(url.as_str())?.get(url.clone()).timeout(TIMEOUT).header(USER_AGENT, AGENT);
+        let response = request.send().await.map_err(|error| failed(Code::Network, cause(error)))?;
+        let target = response.headers().get(LOCATION).and_then(|location| url.join(location.to_str().ok()?).ok());
+        match (response.status(), target) {
+            (status, Some(target)) if status.is_redirection() && (is_local(&url) || !is_local(&target)) => url = target,
+            (status, _) if !status.is_success() => {
+                return Err(failed(Code::Network, format!("the server answers {status}")));
+            }
+            _ => {
+                return read(response, limit).await.map_err(|failure| match failure {
+                    Failure::TooLarge(why) => failed(Code::LimitExceeded, why),
+                    Failure::Other(why) => failed(Code::Network, why),
+                });
             }
         }
-        json::parse(&bytes, self.limit).map_err(|why| Failure::Other(format!("its reply {why}")))
     }
+    Err(failed(Code::Network, format!("it redirects more than {MOST_REDIRECTS} times")))
+}
+
+fn is_local(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 fn cause(error: reqwest::Error) -> String {

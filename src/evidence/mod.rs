@@ -20,7 +20,7 @@ use crate::runner::Runner;
 use crate::settings::Settings;
 pub use github::api_address;
 use http::Session;
-pub use http::check_address;
+pub use http::{check_address, download};
 pub use json::instant;
 
 pub struct World {

@@ -16,8 +16,8 @@ use std::sync::{Arc, Weak};
 
 use ascender_actors::model::text::excerpt;
 use ascender_actors::model::{
-    Answer, Attempt, Call, Code, Digest, Errand, ExecutorId, Fault, Petition, Point, Refusal, Result, Signed, Stage,
-    Status, Transplant, Tree, Verdict,
+    Adoption, Answer, Attempt, Call, Code, Digest, Errand, ExecutorId, Fault, Petition, Point, Refusal, Result, Signed,
+    Stage, Status, Transplant, Tree, Verdict,
 };
 use ascender_actors::ports::{self, Artifacts, Meter};
 use parking_lot::{Mutex, RwLock};
@@ -31,6 +31,7 @@ use crate::ledger::Store;
 use crate::runner::Runner;
 use crate::sandbox::Workspace;
 use crate::settings::{Adapter, Executor, Gatekeeping, Limits};
+use crate::specification::Document;
 pub use account::{Account, probe};
 pub use lease::Brokers;
 pub use tune::MARKER;
@@ -102,6 +103,11 @@ impl Work {
         Self { refusal: Some(Refusal::Unfit(fault)), ..Self::default() }
     }
 
+    /// It ran to its end, whether or not it saw anything to change.
+    fn is_content(&self) -> bool {
+        self.trouble.is_none() && self.refusal.is_none()
+    }
+
     fn failed(why: impl Into<String>) -> Self {
         Self { trouble: Some(Verdict::new(Status::Failed, why)), ..Self::default() }
     }
@@ -128,10 +134,9 @@ impl ports::Executors for Executors {
             Box::new(move |action| narrator(errand, action)),
         )?;
         let parent = self.bases.get(&call.parent)?;
-        let start = call
-            .parent
-            .candidate
-            .map(|_| self.bases.starting_from(&parent, Edits::load(&self.store, call.parent.candidate)?));
+        let (mut start, document) = (Edits::load(&self.store, call.parent.candidate)?, self.adopted(call, &parent)?);
+        start.0.extend(document.clone().unwrap_or_default().0);
+        let start = (!start.0.is_empty()).then(|| self.bases.starting_from(&parent, start));
         let base = start.transpose()?.map_or(parent.clone(), Arc::new);
         let task = Task { executors: self, executor: &executor, call, parent, base, tab: Arc::new(tab) };
         let mut tabs = self.shared.tabs.lock();
@@ -139,6 +144,7 @@ impl ports::Executors for Executors {
         tabs.insert(errand, Arc::downgrade(&task.tab));
         drop(tabs);
         let work = match (executor.adapter, Account::of(&executor)) {
+            _ if let Err(why) = &document => Ok(Work::failed(why)),
             _ if let Some(lease) = call.lease => task.await_broker(lease),
             _ if let Some(delivery) = &call.delivery => task.take_delivery(delivery),
             (_, Err(fault)) => Ok(Work::unfit(fault)),
@@ -150,6 +156,10 @@ impl ports::Executors for Executors {
         match work {
             // A sandbox that will not start says nothing about the candidate.
             Err(fault) if fault.code == Code::Sandbox => task.conclude(Work::unfit(fault)),
+            Ok(mut work) if task.writes() && (!work.edits.0.is_empty() || work.is_content()) => {
+                work.edits.0.extend(document.unwrap_or_default().0);
+                task.conclude(work)
+            }
             work => task.conclude(work?),
         }
     }
@@ -192,6 +202,16 @@ impl Executors {
             .and_then(Weak::upgrade)
             .into_iter()
             .for_each(|tab| tab.stop(Stop::Stuck(how.into())));
+    }
+
+    /// The document that a migration brings, unless that would overwrite a newer edit.
+    fn adopted(&self, call: &Call, parent: &Base) -> Result<Result<Edits, String>> {
+        let Some(Adoption { path, text, replaces, .. }) = &call.adopts else { return Ok(Ok(Edits::default())) };
+        let now = Digest::of(Document::as_it_is(&parent.text(path).unwrap_or_default()).text);
+        Ok(match self.store.get(*text)?.filter(|_| [*replaces, *text].contains(&now)) {
+            Some(text) => Ok(Edits::rewriting(parent, [(path.clone(), text)])),
+            None => Err(format!("{path} has changed since the update was applied; run `ascender update apply` again")),
+        })
     }
 
     fn find(&self, id: &ExecutorId) -> Result<Executor> {

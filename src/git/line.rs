@@ -19,7 +19,8 @@ use crate::ledger::Store;
 use crate::settings;
 
 pub const ACCEPTED: &str = "ascender/accepted";
-const ACCEPTED_REF: &str = "refs/heads/ascender/accepted";
+/// The same for changes to Ascender, in its source checkout.
+pub const EVOLVED: &str = "ascender/evolved";
 
 pub struct UserRepository {
     pub repository: Repository,
@@ -98,9 +99,9 @@ impl UserRepository {
         Ok(self.repository.git(["update-ref", "-m", "ascender", name, &to.0, expected]).attempt()?.map(drop))
     }
 
-    fn why_branch_stays(&self, at: &CommitId, tip: &CommitId) -> Result<Option<String>> {
+    fn why_branch_stays(&self, shown: &str, at: &CommitId, tip: &CommitId) -> Result<Option<String>> {
         let worktrees = self.repository.git(["worktree", "list", "--porcelain"]).line()?;
-        if worktrees.lines().any(|line| line.strip_prefix("branch ") == Some(ACCEPTED_REF)) {
+        if worktrees.lines().any(|line| line.strip_prefix("branch ") == Some(shown)) {
             return Ok(Some("it is checked out".into()));
         }
         let holders =
@@ -127,7 +128,7 @@ impl ports::Repository for UserRepository {
     }
 
     fn observe(&self, branch: &Branch, look: Look, known: Option<&Footing>) -> Result<Footing> {
-        if let Some(head) = branch.trial_start() {
+        if let Some(head) = if branch.is_itself() { Some(self.repository.head()?) } else { branch.trial_start() } {
             return Ok(Footing { head, snapshot: None });
         }
         match (self.repository.tip_of(branch)?, known) {
@@ -206,9 +207,10 @@ impl ports::Repository for UserRepository {
     fn publish(&self, branch: &Branch, tip: &CommitId, has_changes: bool) -> Result<Option<String>> {
         // A digest, since `a` and `a/b` can be branches at different times but never refs at once.
         let name = format!("refs/ascender/tips/{:.16}", Digest::of(&branch.0).to_string());
-        let (old, at) = (self.repository.resolve(&name)?, self.repository.resolve(ACCEPTED_REF)?);
+        let shown = format!("refs/heads/{}", if branch.is_itself() { EVOLVED } else { ACCEPTED });
+        let (old, at) = (self.repository.resolve(&name)?, self.repository.resolve(&shown)?);
         let follows = at.as_ref().map_or(has_changes, |at| at != tip) && branch.trial_start().is_none();
-        let stays = at.as_ref().filter(|_| follows).map_or(Ok(None), |at| self.why_branch_stays(at, tip))?;
+        let stays = at.as_ref().filter(|_| follows).map_or(Ok(None), |at| self.why_branch_stays(&shown, at, tip))?;
         if old.as_ref() != Some(tip) {
             // The branch may stay behind on the old tip, and must still be known as ours later.
             if let Some(old) = &old
@@ -221,6 +223,6 @@ impl ports::Repository for UserRepository {
         if !follows || stays.is_some() {
             return Ok(stays);
         }
-        Ok(self.swap(ACCEPTED_REF, at.as_ref(), tip)?.err())
+        Ok(self.swap(&shown, at.as_ref(), tip)?.err())
     }
 }

@@ -1,5 +1,6 @@
 //! The user's repository, through git's own plumbing. Their checkout, index, hooks and config are never written.
 
+mod archive;
 mod checkout;
 mod commit;
 mod export;
@@ -18,7 +19,7 @@ use ascender_actors::model::{Branch, Code, CommitId, Fault, Result};
 
 pub use checkout::Checkout;
 pub use export::Listing;
-pub use line::{ACCEPTED, UserRepository};
+pub use line::{ACCEPTED, EVOLVED, UserRepository};
 pub use patch::apply_patch;
 pub use private::{create_private_repository, update_private_repository};
 use run::Git;
@@ -119,9 +120,19 @@ impl Repository {
         matches!(grep.args(["--", ":!*.md", ":!*.rst"]).attempt(), Ok(Ok(_)))
     }
 
-    fn differing(&self, from: &str, to: &str) -> Result<Vec<String>> {
+    pub fn differing(&self, from: &str, to: &str) -> Result<Vec<String>> {
         let names = self.git(["diff-tree", "-r", "-z", "--name-only", "--no-renames", from, to, "--"]).run()?;
         Ok(paths(&names, 0).map(|path| path.to_string_lossy().into()).collect())
+    }
+
+    pub fn file(&self, commit: &CommitId, path: &str) -> Result<Option<Vec<u8>>> {
+        Ok(self.git(["cat-file", "blob", &format!("{commit}:{path}")]).attempt()?.ok())
+    }
+
+    /// The latest commits up to `tip` that changed `path`, newest first.
+    pub fn history_of(&self, tip: &CommitId, path: &str) -> Result<Vec<CommitId>> {
+        let found = self.git(["--literal-pathspecs", "rev-list", "--max-count=200", &tip.0, "--", path]).line()?;
+        Ok(found.lines().map(|id| CommitId(id.into())).collect())
     }
 
     /// Whether two commits change any of the same files.

@@ -2,6 +2,7 @@
 
 mod artifacts;
 mod chain;
+mod copy;
 mod format;
 mod keys;
 mod recover;
@@ -18,6 +19,7 @@ use rusqlite::{Connection, ErrorCode, ffi};
 
 pub use artifacts::Store;
 use chain::Link;
+pub use copy::{Sequel, copy_artifacts, copy_ledger, exists, mentions, put_back};
 use format::{FORMATS, Format};
 use keys::Keys;
 pub use recover::Salvage;

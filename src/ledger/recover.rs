@@ -11,7 +11,7 @@ use super::keys::{HEAD, KEYS, Keys};
 use super::{DATABASE, InLedger, Ledger};
 use crate::files::{if_present, make_private_folder, sync_folder};
 
-const LOG: [&str; 2] = ["ledger.db-wal", "ledger.db-shm"];
+pub(super) const LOG: [&str; 2] = ["ledger.db-wal", "ledger.db-shm"];
 
 /// The valid part of a damaged ledger, in a draft. The caller holds the writer's lock.
 pub struct Salvage {

@@ -14,6 +14,7 @@ use super::lineup::Selection;
 use super::reply::{Planned, Stopped};
 use super::request::Autonomous;
 use super::session::{LOOK_AGAIN, Owner, SystemClock};
+use crate::launcher::{Launch, Versions};
 use crate::ledger::Ledger;
 use crate::settings::Settings;
 
@@ -21,18 +22,19 @@ use crate::settings::Settings;
 const RECONCILE: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(15 * 60));
 
 impl Node {
-    pub(super) fn autonomous(&self, request: Autonomous) -> Result<Stopped> {
+    /// `None` if it has stopped to make way for a new version.
+    pub(super) fn autonomous(&self, request: Autonomous) -> Result<Option<Stopped>> {
         let Autonomous { cycles, interval, force_discovery, verbose, quiet, jobs, listen } = request;
         self.console.set_verbosity(verbose, quiet);
         let console = self.console.clone();
         let report = move |cycle: &_| console.cycle(cycle);
-        let state = self.run_cycles(
-            Autonomy::new(cycles.0, interval, Some(jobs.unwrap_or_else(usual_jobs)), None, report),
-            Selection::All,
-            force_discovery,
-            listen,
-        )?;
-        Ok(Stopped { handover: self.handover(&state, state.base.as_ref())? })
+        let autonomy = Autonomy::new(cycles.0, interval, Some(jobs.unwrap_or_else(usual_jobs)), None, report);
+        let resumes = Launch::ours().and_then(|launch| launch.resumes).inspect(|done| autonomy.resume(*done));
+        let state = self.run_cycles(autonomy, Selection::All, force_discovery && resumes.is_none(), listen)?;
+        if Versions::of(self.repository.clone())?.record()?.next.is_some() {
+            return Ok(None);
+        }
+        Ok(Some(Stopped { handover: self.handover(&state, state.base.as_ref())? }))
     }
 
     /// With an owner at work, that owner does the assessing, and this only shows how things stand.
@@ -85,20 +87,34 @@ impl Node {
 
     /// The actors are started afresh for new settings, and after a fault. The ledger tells them what is left to do.
     fn keep_going(&self, owner: &Owner, autonomy: &Autonomy, mut settings: Settings) -> Result<()> {
-        while !autonomy.is_finished() {
-            match owner.run(&self.machinery(&settings)?) {
+        let launch = Launch::ours().filter(|launch| launch.runtime.is_some());
+        if let Some(launch @ Launch { runtime: Some(runtime), .. }) = &launch {
+            let is_new = owner.state().runtime.running != *runtime;
+            owner.commit(is_new.then_some(Event::RuntimeStarted { runtime: *runtime }).into_iter().collect())?;
+            owner.collect_inputs()?;
+            launch.report(&self.folder)?;
+        }
+        loop {
+            let staged = launch.as_ref().map_or(Ok(false), |_| self.stage_version(owner, autonomy, &settings));
+            if staged? || autonomy.is_finished() {
+                return Ok(());
+            }
+            let outcome = match autonomy.detour() {
+                Some(goal) => self.work_on_itself(owner, goal, &settings),
+                None => owner.run(&self.machinery(&settings)?),
+            };
+            match outcome {
                 Ok(()) => {}
                 Err(fault) if matches!(fault.code, Code::Interrupted | Code::LedgerDamaged | Code::Internal) => {
                     return Err(fault);
                 }
-                Err(fault) => owner.commit(blocked(&owner.state(), fault))?,
+                Err(fault) => owner.commit(blocked(&owner.state(), autonomy.drop_detour(), fault))?,
             }
             match self.versions(&owner.state()).and_then(|versions| versions.in_force()) {
                 Ok(new) => settings = new.or_detected(&self.repository.root),
                 Err(fault) => self.console.notice(&format!("{fault}; the earlier settings hold")),
             }
         }
-        Ok(())
     }
 
     /// Hands a job to the autonomous owner, and shows its progress. Returns the state at its end, or `None` if the
@@ -135,8 +151,9 @@ impl Node {
 }
 
 /// The goal in hand rests too, in case it is the cause.
-fn blocked(state: &State, fault: Fault) -> Vec<Event> {
+fn blocked(state: &State, chosen: Option<GoalId>, fault: Fault) -> Vec<Event> {
     let (now, goal) = (SystemClock.now(), state.pursuit().filter(|pursuit| pursuit.goal.id != GoalId::SURVEY));
+    let goal = goal.or_else(|| state.pursuits.get(&chosen?));
     let after = |last| Failure::after(last, fault.clone(), now, RECONCILE);
     let set_back = goal.map(|it| Event::GoalSetBack { goal: it.goal.id, failure: Some(after(it.failure.as_ref())) });
     set_back.into_iter().chain([Event::OwnerBlocked { failure: after(state.blocked.as_ref()) }]).collect()

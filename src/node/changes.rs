@@ -14,7 +14,7 @@ use super::lineup::Selection;
 use super::reply::{Applied, Explanation};
 use super::request::Ask;
 use super::session::LOOK_AGAIN;
-use crate::git::Checkout;
+use crate::git::{Checkout, EVOLVED};
 use crate::ledger::{Ledger, Table};
 
 /// How long a command waits for an owner at rest to replay the line. One in mid-generation does it afterwards.
@@ -33,6 +33,14 @@ impl Node {
         self.find(id.0)?.ok_or_else(|| {
             Fault::new(Code::NotFound, format!("there is no change {id}"), "`ascender change list` shows the changes")
         })
+    }
+
+    fn product_change(&self, id: ChangeId) -> Result<Change> {
+        let hint =
+            format!("`ascender self-evolution rollback` undoes it; to keep it, merge {EVOLVED} in the source checkout");
+        Some(self.change(id)?)
+            .filter(|it| !it.branch.is_itself())
+            .ok_or_else(|| usage(format!("{id} is a change to Ascender itself"), hint))
     }
 
     /// Has the line replayed on the branch as it is now, without the changes that are leaving it.
@@ -91,7 +99,7 @@ impl Node {
                 .cloned()
                 .collect()
         };
-        let wanted = match only.map(|id| self.change(id)).transpose()? {
+        let wanted = match only.map(|id| self.product_change(id)).transpose()? {
             Some(change) if matches!(change.status, ChangeStatus::Reverted | ChangeStatus::ConcurrentChange) => {
                 return Err(usage(
                     format!("{} is {}", change.id, change.status),
@@ -144,7 +152,7 @@ impl Node {
 
     /// A change that the user has is taken out of their checkout. One that is only on the line is dropped from it.
     pub(super) fn revert_change(&self, id: ChangeId) -> Result<Applied> {
-        let branch = self.change(id)?.branch;
+        let branch = self.product_change(id)?.branch;
         self.catch_up(&branch)?;
         let change = self.change(id)?;
         // The record may not know of a merge yet, and a change can be merged while it is being dropped.

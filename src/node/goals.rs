@@ -5,28 +5,34 @@ use std::collections::BTreeMap;
 use ascender_actors::agenda::{Entry, Obstacle, agenda};
 use ascender_actors::model::text::{headline, word};
 use ascender_actors::model::{
-    Code, Context, Fault, Goal, GoalId, GoalSpec, GoalStatus, Input, Order, Pursuit, Result, State, Terms,
+    Branch, Code, Context, Fault, Goal, GoalId, GoalSpec, GoalStatus, Input, Order, Pursuit, Result, State, Terms,
 };
 use ascender_actors::outcomes::Case;
 use ascender_actors::ports::{Clock, Inbox as _};
 
 use super::Node;
+use super::evolution::own_settings;
 use super::inbox::Inbox;
-use super::job::{goal_spec, named_metric};
+use super::job::{goal_spec, named_metric, usage};
 use super::lineup::Selection;
 use super::reply::{Acknowledged, Contexts, Forecast, GoalDetail, GoalEntry, InboxEntry};
-use super::request::{AddContext, AddGoal, Page, Target};
+use super::request::{AddContext, AddGoal, Page, Remit, Target};
 use super::session::{Receipt, SystemClock};
 use crate::executors::MARKER;
 
 impl Node {
     pub(super) fn add_goal(&self, request: AddGoal) -> Result<Acknowledged> {
-        if request.target == Target::Itself {
-            return Err(Fault::new(
-                Code::Reserved,
-                "the policy does not let Ascender change itself",
-                "leave out `--target self`",
+        let is_for_itself = request.target == Target::Itself;
+        if is_for_itself
+            && (request.metric.is_some() || request.outcome_measure.is_some() || !request.labels.is_empty())
+        {
+            return Err(usage(
+                "metrics, outcomes and brokers are the product's",
+                "leave them out of a goal with `--target self`",
             ));
+        }
+        if !is_for_itself && request.remit != Remit::default() {
+            return Err(usage("necessity and --rebuild are for a goal on Ascender itself", "add `--target self`"));
         }
         self.repository.head()?;
         let state = self.state()?;
@@ -55,13 +61,20 @@ impl Node {
             labels: request.labels,
             ..usual
         };
+        let (terms, settings, branch) = match is_for_itself {
+            true => (
+                self.remit(request.remit, terms, &settings)?,
+                own_settings(&settings, &self.repository.root, false),
+                Branch::itself(),
+            ),
+            // Looking at another branch changes nothing: the goal is for the one that the owner builds on.
+            false => (terms, settings, state.base.map_or_else(|| self.repository.base_branch(None), Ok)?),
+        };
         let outcome = request.outcome_measure.map(|name| self.contract(&name, &settings)).transpose()?.map(Box::new);
         let spec = GoalSpec {
             roles: request.roles.required(),
             ..goal_spec(self.text(request.text)?, &request.gates, metric, &settings)?
         };
-        // Looking at another branch changes nothing: the goal is for the one that the owner builds on.
-        let branch = state.base.map_or_else(|| self.repository.base_branch(None), Ok)?;
         self.acknowledge(
             &Input::AddGoal { spec: spec.into(), terms: terms.into(), outcome, branch, salt: SystemClock.random() },
             None,
@@ -69,6 +82,7 @@ impl Node {
     }
 
     pub(super) fn add_context(&self, AddContext { text, source, goal }: AddContext) -> Result<Acknowledged> {
+        goal.map_or(Ok(()), |goal| self.check_may_steer(goal))?;
         // Only the owner's words go in as the owner's.
         let who = self.console.caller().map(|it| it.peer.to_string()).or(self.console.role().map(|it| it.to_string()));
         let source = who.map_or(source.clone(), |who| format!("{who}: {source}"));
@@ -77,7 +91,22 @@ impl Node {
     }
 
     pub(super) fn steer(&self, (goal, order): (GoalId, Order)) -> Result<Acknowledged> {
+        if matches!(order, Order::Resume | Order::Defer { until: Some(_) } | Order::Schedule { .. }) {
+            self.check_may_steer(goal)?;
+        }
         self.acknowledge(&Input::Steer { goal, order }, Some(goal))
+    }
+
+    /// A change to Ascender runs outside the sandbox, so only the owner can start one, or have a say in it.
+    fn check_may_steer(&self, goal: GoalId) -> Result<()> {
+        if self.console.role().is_some() && self.state()?.find(goal)?.goal.branch.is_itself() {
+            return Err(Fault::new(
+                Code::PeerRefused,
+                format!("{goal} changes Ascender itself"),
+                "do that on the owner's command line",
+            ));
+        }
+        Ok(())
     }
 
     pub(super) fn acknowledge(&self, input: &Input, about: Option<GoalId>) -> Result<Acknowledged> {

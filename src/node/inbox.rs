@@ -5,12 +5,15 @@ use std::path::{Path, PathBuf};
 
 use ascender_actors::model::{Doing, Input, InputId, Result, to_json};
 use ascender_actors::ports::{self, Clock};
+use serde::Serialize;
 
 use super::session::SystemClock;
-use crate::files::{if_present, make_private_folder, read_if_present, sync_folder, write_durably};
+use crate::files::{copy_files, if_present, make_private_folder, read_if_present, sync_folder, write_durably};
+use crate::ledger;
 
 pub struct Inbox {
     folder: PathBuf,
+    spare: PathBuf,
 }
 
 pub fn new_input_id() -> InputId {
@@ -20,14 +23,42 @@ pub fn new_input_id() -> InputId {
 
 impl Inbox {
     pub fn of(state: &Path) -> Self {
-        Self { folder: state.join("inbox") }
+        Self { folder: state.join("inbox"), spare: state.join(crate::launcher::TRIAL).join("inbox") }
     }
 
     /// Once this returns, the input will be taken, whatever crashes.
     pub fn put(&self, input: &Input) -> Result<InputId> {
         let id = new_input_id();
+        self.put_as(&id, input)?;
+        // A version on trial may take an input and then lose it. The folder goes when the trial ends.
+        match self
+            .spare
+            .is_dir()
+            .then(|| write_durably(&self.spare.join(format!("{id}.json")), to_json(input).as_bytes()))
+        {
+            Some(Err(fault)) if self.spare.is_dir() => Err(fault),
+            _ => Ok(id),
+        }
+    }
+
+    pub fn put_as(&self, id: &InputId, input: &impl Serialize) -> Result<()> {
         make_private_folder(&self.folder)?;
-        write_durably(&self.file(&id), to_json(input).as_bytes()).map(|()| id)
+        write_durably(&self.file(id), to_json(input).as_bytes())
+    }
+
+    /// Before the ledger is copied, so that no input falls between the two.
+    pub fn copy_to(&self, other: &Self) -> Result<()> {
+        copy_files(&self.folder, &other.folder)
+    }
+
+    /// Drops the inputs that the ledger in `state` has taken.
+    pub fn drop_taken(&self, state: &Path) -> Result<()> {
+        for (id, _) in ports::Inbox::list(self)? {
+            if ledger::mentions(state, &id)? {
+                ports::Inbox::remove(self, &id)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn holds(&self, id: &InputId) -> bool {

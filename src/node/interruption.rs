@@ -24,11 +24,17 @@ fn listen() -> Result<CancellationToken> {
     let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
     let signalled = token.clone();
     let wait = async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+        // The launcher passes Ctrl-C on as SIGTERM, so one press can bring both.
+        loop {
+            let was_pressed = tokio::select! {
+                _ = interrupt.recv() => true,
+                _ = terminate.recv() => false,
+            };
+            signalled.cancel();
+            if was_pressed {
+                break;
+            }
         }
-        signalled.cancel();
         // A second Ctrl-C does not wait. That is as safe as any other sudden end.
         interrupt.recv().await;
         process::exit(Code::Interrupted.exit_status().into())

@@ -10,7 +10,7 @@ use crate::executors::cli;
 use crate::settings::{Settings, Source, registry};
 
 /// The settings that say how far Ascender may go, by their short names.
-const POLICIES: [(&str, &str); 8] = [
+const POLICIES: [(&str, &str); 9] = [
     ("discovery", "lifecycle.discovery"),
     ("planning", "lifecycle.planning"),
     ("escalation", "lifecycle.escalation"),
@@ -18,6 +18,7 @@ const POLICIES: [(&str, &str); 8] = [
     ("promotion", "promotion.mode"),
     ("external-metrics", "evidence.mode"),
     ("analytics-export", "report.refresh"),
+    ("self-evolution", "evolution.mode"),
     ("reserved", "authority.reserved"),
 ];
 const WEIGHT: &str = "scope-weight.";

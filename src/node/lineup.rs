@@ -45,7 +45,7 @@ impl Node {
 impl Lineup {
     pub fn update(&self, accepted: Option<&str>, recorded: &[Recorded]) -> Result<()> {
         let files = Settings::layered(self.user.iter().chain(&accepted.map(Source::product)))?;
-        let Settings { executor, budget, authority, lifecycle, portfolio, promotion, evidence, .. } =
+        let Settings { executor, budget, authority, lifecycle, portfolio, promotion, evidence, evolution, .. } =
             files.with_recorded(recorded, || self.detect())?;
         let mut executors = executor.unwrap_or_default();
         match &self.selection {
@@ -71,7 +71,7 @@ impl Lineup {
         let roster = Roster {
             routes: executors.iter().map(Executor::route).collect(),
             budget,
-            policy: Policy { authority, lifecycle, portfolio, promotion, evidence },
+            policy: Policy { authority, lifecycle, portfolio, promotion, evidence, evolution: evolution.in_effect() },
         };
         *self.executors.write() = executors;
         *self.roster.write() = roster;

@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ascender_actors::model::{Code, Digest, Fault, Metric, Result, Scope, Tree};
+use ascender_actors::model::{Code, Digest, Fault, Metric, Result, Rules, Scope, Tree};
 use ascender_actors::ports::Workshop;
 
 use super::Node;
@@ -12,7 +12,7 @@ use super::lineup::Lineup;
 use super::session::SystemClock;
 use crate::bases::{Bases, Recipe};
 use crate::checks::guards::Globs;
-use crate::checks::{Checks, Protection};
+use crate::checks::{Audition, Checks, Protection};
 use crate::executors::{Brokers, Executors, Shared};
 use crate::files::make_private_folder;
 use crate::git::UserRepository;
@@ -30,6 +30,8 @@ pub struct Machinery {
     pub repository: Arc<UserRepository>,
     pub store: Arc<Store>,
     pub settings: Settings,
+    /// It works on Ascender's own source.
+    pub is_for_itself: bool,
 }
 
 impl Node {
@@ -39,6 +41,15 @@ impl Node {
 
     /// With `afresh`, an empty folder, nothing is reused that Ascender or the user has built.
     pub(super) fn machinery_in(&self, settings: &Settings, afresh: Option<&Path>) -> Result<Machinery> {
+        self.assemble(settings, afresh, |_| Ok(None))
+    }
+
+    pub(super) fn assemble(
+        &self,
+        settings: &Settings,
+        afresh: Option<&Path>,
+        audition: impl FnOnce(&Bases) -> Result<Option<Audition>>,
+    ) -> Result<Machinery> {
         make_private_folder(&self.folder)?;
         let runner = Arc::new(Runner::new(sandbox::open(self.policy(settings)?, settings.sandbox.tier)?)?);
         let store = Arc::new(Store::open(&self.folder, settings.limits.retention.0)?);
@@ -54,12 +65,8 @@ impl Node {
             digest: Digest::of_json(&(&settings.scope.hidden, &settings.sandbox, &settings.product.setup)),
         };
         let hidden = recipe.hidden.clone();
-        let bases = Arc::new(Bases::open(
-            self.repository.clone(),
-            runner.clone(),
-            recipe,
-            afresh.unwrap_or(&self.folder.join("work")),
-        )?);
+        let bases =
+            Arc::new(Bases::open(self.repository.clone(), runner.clone(), recipe, afresh.unwrap_or(&self.work))?);
         let repository = Arc::new(UserRepository {
             repository: self.repository.clone(),
             store: store.clone(),
@@ -72,7 +79,9 @@ impl Node {
 
         let gates = settings.gates().iter().map(|gate| &gate.run);
         let verdicts = gates.chain(settings.metric.iter().flat_map(Metric::verdicts)).cloned().collect();
-        let mut protection = Protection { scope: settings.scope.clone(), verdicts, hook: settings.notify.run.clone() };
+        let (audition, hook) = (audition(&bases)?, settings.notify.run.clone());
+        let is_for_itself = audition.is_some();
+        let mut protection = Protection { scope: settings.scope.clone(), verdicts, hook, audition };
         protection.scope.protect.extend(self.instruments(settings));
         let verifiers = self.desk.get().cloned().map(|desk| {
             let (product, bases, store, runner) =
@@ -96,7 +105,7 @@ impl Node {
             verifiers,
             settings.clone(),
         ));
-        Ok(Machinery { runner, bases, checks, repository, store, settings: settings.clone() })
+        Ok(Machinery { runner, bases, checks, repository, store, settings: settings.clone(), is_for_itself })
     }
 
     /// Patterns for the files of outcomes' evidence, and for what they link to, as far as those are in the repository.
@@ -130,8 +139,8 @@ impl Node {
         let crate::settings::Limits { output, memory, processes, .. } = settings.limits;
         Ok(Policy {
             product: root.clone(),
-            private: vec![self.repository.common.clone()],
-            scratch: self.folder.join("work/scratch"),
+            private: vec![self.repository.common.clone(), self.folder.clone()],
+            scratch: self.work.join("scratch"),
             read,
             env: settings.sandbox.env.clone(),
             limits: sandbox::Limits { output: output.0 as usize, memory: memory.0, processes },
@@ -144,7 +153,7 @@ impl Node {
             executors: lineup.executors.clone(),
             limits: settings.limits,
             gatekeeping: settings.gateway.clone(),
-            repository: self.repository.clone(),
+            repository: machinery.repository.repository.clone(),
             bases: machinery.bases.clone(),
             checks: machinery.checks.clone(),
             runner: machinery.runner.clone(),
@@ -161,7 +170,7 @@ impl Node {
 
     pub(super) fn workshop(&self, machinery: &Machinery, lineup: &Lineup) -> Workshop {
         Workshop {
-            rules: machinery.settings.rules(),
+            rules: Rules { for_itself: machinery.is_for_itself, ..machinery.settings.rules() },
             roster: lineup.roster.clone(),
             clock: Arc::new(SystemClock),
             artifacts: machinery.store.clone(),

@@ -1,6 +1,7 @@
 //! One product's Ascender: the one handler, which turns a typed request into a typed reply.
 
 mod autonomous;
+mod backup;
 mod bench;
 mod board;
 mod changes;
@@ -9,6 +10,7 @@ mod configuration;
 mod demo;
 mod doctor;
 mod evidence;
+mod evolution;
 mod executors;
 mod export;
 mod goals;
@@ -34,6 +36,7 @@ mod session;
 mod site;
 mod submissions;
 mod tasks;
+mod updates;
 mod visible;
 mod vitals;
 
@@ -46,19 +49,21 @@ use serde_json::Value;
 
 use crate::client::Client;
 use crate::git::Repository;
+use crate::launcher::Service;
 use crate::ledger::Ledger;
 use crate::peers::{Caller, Commands, Desk};
 use crate::{dashboard, mcp, report, schema};
-pub use inbox::new_input_id;
+pub use inbox::{Inbox, new_input_id};
 pub use interruption::interruption;
 pub use machinery::Machinery;
 pub use peers::remote_file;
 use reply::Reply;
 use request::{
-    AgentRequest, BenchRequest, BudgetRequest, ChangeRequest, ConfigurationRequest, ContextRequest, ExecutorRequest,
-    GateRequest, GoalRequest, InboxRequest, LedgerRequest, PolicyRequest, ReportRequest, Request, RunRequest,
+    AgentRequest, Autonomous, BenchRequest, BudgetRequest, ChangeRequest, ConfigurationRequest, ContextRequest,
+    ExecutorRequest, GateRequest, GoalRequest, InboxRequest, LedgerRequest, PolicyRequest, ReportRequest, Request,
+    RunRequest, ServiceRequest,
 };
-pub use session::runtime;
+pub use session::{SystemClock, another_owner, is_owned, runtime, seize};
 pub use site::Site;
 
 /// The person or program that made the request.
@@ -111,11 +116,17 @@ pub trait Console: Send + Sync {
 
 struct Node {
     repository: Repository,
-    /// Where the state lives: inside the git folder, where `git clean` and test runners never look.
     folder: PathBuf,
+    /// For caches and workspaces.
+    work: PathBuf,
     console: Arc<dyn Console>,
     /// Once it listens.
     desk: OnceLock<Arc<Desk>>,
+}
+
+/// Inside the git folder, where `git clean` and test runners never look.
+pub fn state_folder(repository: &Repository) -> PathBuf {
+    repository.common.join("ascender")
 }
 
 pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> Result<Reply> {
@@ -143,7 +154,16 @@ pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> 
         Request::Policy(PolicyRequest::Set { name, value }) => {
             Ok(Reply::Policies { policies: node()?.set_policy(&name, &value)? })
         }
-        Request::Autonomous(request) => node()?.autonomous(request).map(Reply::Stopped),
+        Request::Autonomous(request) => Ok(node()?.autonomous(request)?.map_or(Reply::Streamed, Reply::Stopped)),
+        Request::SelfEvolution { request } => node()?.evolution(request, directory),
+        Request::Update(request) => node()?.update(request, directory),
+        Request::Service(ServiceRequest::Install { options }) => {
+            Autonomous::check(&options)?;
+            Service::install(&node()?.repository.root, &options).map(Reply::Service)
+        }
+        Request::Service(ServiceRequest::Uninstall) => Service::uninstall(&node()?.repository.root).map(Reply::Service),
+        Request::Backup { output } => node()?.backup(&directory.join(output)).map(Reply::Backup),
+        Request::Restore { folder } => node()?.restore(&directory.join(folder)).map(Reply::Restored),
         Request::Plan { force_discovery } => node()?.plan(force_discovery).map(|it| Reply::Planned(it.into())),
         Request::AddGoal(request) => node()?.add_goal(*request).map(Reply::Acknowledged),
         Request::AddContext(request) => node()?.add_context(request).map(Reply::Acknowledged),
@@ -230,7 +250,8 @@ pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> 
 
 impl Node {
     fn new(repository: Repository, console: Arc<dyn Console>) -> Self {
-        Self { folder: repository.common.join("ascender"), repository, console, desk: OnceLock::new() }
+        let folder = state_folder(&repository);
+        Self { work: folder.join("work"), folder, repository, console, desk: OnceLock::new() }
     }
 
     /// The branch that a job builds on. One from another machine does not follow what is checked out here.

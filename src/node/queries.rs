@@ -161,7 +161,8 @@ impl Node {
         let Some(ledger) = Ledger::open(&self.folder)? else { return Ok(Verified::default()) };
         let events = ledger.verify()?;
         let artifacts = Store::open(&self.folder, u64::MAX)?.verify()?;
-        let changes = ledger.newest::<Change>(0)?;
+        let mut changes = ledger.newest::<Change>(0)?;
+        changes.retain(|change| !change.branch.is_itself());
         let missing = self.repository.missing(&changes.iter().map(|change| &change.commit).collect::<Vec<_>>())?;
         if !missing.is_empty() {
             let message = format!("git has lost accepted commits: {}", some_of(&missing));

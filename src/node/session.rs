@@ -1,6 +1,7 @@
 //! Being the ledger's one writer, for a moment or for months.
 
 use std::fs::File;
+use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant, SystemTime};
 use std::{future, thread};
@@ -84,10 +85,25 @@ pub struct Receipt {
     pub queued: bool,
 }
 
+pub fn is_owned(state: &Path) -> Result<bool> {
+    File::open(state.join(OWNER_LOCK)).map_or(Ok(false), |lock| acquired(lock.try_lock_shared()).map(|free| !free))
+}
+
+pub fn another_owner() -> Fault {
+    let hint = "wait for it to finish, or stop it with Ctrl-C; `ascender check` shows what it is doing";
+    Fault::new(Code::AnotherOwner, "another Ascender is at work in this repository", hint)
+}
+
+/// Waits until nobody else can write the ledger.
+pub fn seize(state: &Path) -> Result<Vec<File>> {
+    let take =
+        |name| lock_file(&state.join(name)).and_then(|lock| lock.lock().doing("wait for the ledger").map(|()| lock));
+    [OWNER_LOCK, WRITER_LOCK].into_iter().map(take).collect()
+}
+
 impl Node {
     pub(super) fn owner_is_running(&self) -> Result<bool> {
-        File::open(self.folder.join(OWNER_LOCK))
-            .map_or(Ok(false), |lock| acquired(lock.try_lock_shared()).map(|free| !free))
+        is_owned(&self.folder)
     }
 
     pub(super) fn become_owner(&self) -> Result<Ownership> {
@@ -95,8 +111,7 @@ impl Node {
         let (lock, since) = (lock_file(&self.folder.join(OWNER_LOCK))?, Instant::now());
         while !acquired(lock.try_lock())? {
             if since.elapsed() > PATIENCE {
-                let hint = "wait for it to finish, or stop it with Ctrl-C; `ascender check` shows what it is doing";
-                return Err(Fault::new(Code::AnotherOwner, "another Ascender is at work in this repository", hint));
+                return Err(another_owner());
             }
             thread::sleep(LOOK_AGAIN);
         }
@@ -233,7 +248,8 @@ impl Owner<'_> {
         let (settings, roster, clock) = (&machinery.settings, workshop.roster.clone(), workshop.clock.clone());
         let world = Arc::new(self.node.world(settings, Some(machinery.runner.clone())));
         let mut supervisor = Supervisor::for_work(journal.clone(), inbox.clone(), workshop, self.autonomy.clone());
-        if self.autonomy.is_some() {
+        // An outcome's instruments are the product's.
+        if self.autonomy.is_some() && !machinery.is_for_itself {
             supervisor = supervisor.observing(world.clone(), roster.clone(), clock.clone());
         }
         if settings.notify.run.as_ref().is_some_and(|run| !run.is_empty()) {
@@ -241,6 +257,15 @@ impl Owner<'_> {
         }
         let _refresher = (settings.report.refresh == Refresh::OnCheckpoint).then(|| self.node.refresher(journal));
         runtime.block_on(supervisor.run(stopped, || machinery.runner.cancel()))
+    }
+
+    /// Has what waits in the inbox handled before any job can start.
+    pub fn collect_inputs(&self) -> Result<()> {
+        let (taken, waiting) = (self.state().uncleared, self.session.inbox.list()?.into_iter());
+        let new = waiting.filter_map(|(id, input)| {
+            Some(Event::InputTaken { input: input.ok().filter(|_| !taken.contains(&id))?, id, by: None })
+        });
+        self.commit(new.collect())
     }
 
     pub fn journal(&self) -> Journal {

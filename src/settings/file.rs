@@ -164,6 +164,13 @@ impl Settings {
                 (turns.min(generations).min(candidates) == 0 || candidates > 1_024)
                     .then(|| "`lifecycle` needs counts of 1 or more, and at most 1,024 candidates".into())
             })
+            .or_else(|| self.evolution.flaw().map(|flaw| format!("`evolution` needs {flaw}")))
+            .or_else(|| {
+                let path = self.product.specification.as_ref().filter(|path| !crate::bases::is_plain(path))?;
+                Some(format!(
+                    "`product.specification` needs a path from the repository's root, such as SPEC.md, and not `{path}`"
+                ))
+            })
             .or_else(|| portfolio_flaw(&self.portfolio).map(|flaw| format!("`portfolio` needs {flaw}")))
             .or_else(|| {
                 let Fleet { lease, run_timeout, .. } = self.fleet;

@@ -7,16 +7,18 @@ mod recorded;
 pub mod registry;
 pub mod template;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use ascender_actors::model::{
-    Authority, Budget, CommandLine, Contract, Digest, Gate, Gathering, Lifecycle, Metric, Portfolio, Promotion, Rules,
-    Scope,
+    Authority, Budget, CommandLine, Contract, Digest, EvolutionMode, Gate, Gathering, Lifecycle, Metric, Portfolio,
+    Promotion, Rules, Scope,
 };
 use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::bases::is_plain;
 use crate::checks::guards::is_secret_file;
 use crate::sandbox::Tier;
 pub use executor::{Adapter, Dialect, Executor, Mode, Prices};
@@ -43,6 +45,7 @@ pub struct Settings {
     pub portfolio: Portfolio,
     pub promotion: Promotion,
     pub evidence: Gathering,
+    pub evolution: Evolving,
     pub report: Reporting,
     pub notify: Notifying,
     pub fleet: Fleet,
@@ -57,6 +60,10 @@ pub struct Settings {
 pub struct Product {
     /// Where the product is heading. Every executor is told.
     pub intent: Option<String>,
+    /// The Markdown file that governs it. No candidate may break its structure, or take a rule out of it.
+    pub specification: Option<String>,
+    /// Headings that this file must have.
+    pub sections: Vec<String>,
     /// Fetches dependencies: the one step with a network, run on your own commit only. Detected along with the gates; `""` for none.
     pub setup: Option<CommandLine>,
     /// How long the set-up may take.
@@ -67,7 +74,71 @@ pub struct Product {
 
 impl Default for Product {
     fn default() -> Self {
-        Self { intent: None, setup: None, setup_timeout: Duration::from_secs(30 * 60) }
+        Self {
+            intent: None,
+            specification: None,
+            sections: Vec::new(),
+            setup: None,
+            setup_timeout: Duration::from_secs(30 * 60),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Evolving {
+    /// Whether Ascender may change itself: when that is shown to be necessary, for any goal of yours, or not at all.
+    pub mode: EvolutionMode,
+    /// The full path of a checkout of Ascender's source. Without one, it never changes itself.
+    pub source: Option<PathBuf>,
+    /// Fetches its dependencies; `""` for none.
+    pub setup: CommandLine,
+    /// Builds it, with no network.
+    pub build: CommandLine,
+    /// Where that leaves the program, from the root of the source.
+    pub binary: String,
+    /// Runs its tests.
+    pub test: CommandLine,
+    /// How long each of those commands may take.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String", extend("kind" = "duration"))]
+    pub timeout: Duration,
+    /// How long a new version has to load the state and take an input.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String", extend("kind" = "duration"))]
+    pub health_timeout: Duration,
+}
+
+impl Default for Evolving {
+    fn default() -> Self {
+        let shell = |line: &str| CommandLine::Shell(line.into());
+        Self {
+            mode: EvolutionMode::Auto,
+            source: None,
+            setup: shell("cargo fetch --locked"),
+            build: shell("cargo build --release --locked --offline"),
+            binary: "target/release/ascender".into(),
+            test: shell("cargo test --locked --offline --no-fail-fast"),
+            timeout: Duration::from_hours(1),
+            health_timeout: Duration::from_secs(60),
+        }
+    }
+}
+
+impl Evolving {
+    pub fn in_effect(&self) -> EvolutionMode {
+        self.source.as_ref().map_or(EvolutionMode::Never, |_| self.mode)
+    }
+
+    fn flaw(&self) -> Option<&'static str> {
+        let is_timeless = |timeout: &Duration| timeout.is_zero() || *timeout > LONGEST_TIMEOUT;
+        let flaws = [
+            (self.source.as_ref().is_some_and(|source| source.is_relative()), "a full path in `source`"),
+            (self.build.is_empty() || self.test.is_empty(), "commands in `build` and `test`"),
+            (!is_plain(&self.binary), "a path inside the source in `binary`"),
+            ([self.timeout, self.health_timeout].iter().any(is_timeless), "timeouts above zero and under a year"),
+        ];
+        flaws.into_iter().find_map(|(applies, flaw)| applies.then_some(flaw))
     }
 }
 
@@ -164,7 +235,7 @@ pub struct Limits {
     #[serde(serialize_with = "recorded::exact_size")]
     #[schemars(with = "String", extend("kind" = "size"))]
     pub settings_file: ByteSize,
-    /// One reply of a source, or an outcome's file.
+    /// One reply of a source, an outcome's file, or the governing document.
     #[serde(serialize_with = "recorded::exact_size")]
     #[schemars(with = "String", extend("kind" = "size"))]
     pub source_reply: ByteSize,
@@ -235,19 +306,24 @@ impl Settings {
     }
 
     /// Whether a check of a tree with these files could read something that an outsider must not.
-    pub fn exposes_secrets<'a>(&self, mut files: impl Iterator<Item = &'a std::path::PathBuf>) -> bool {
+    pub fn exposes_secrets<'a>(&self, mut files: impl Iterator<Item = &'a PathBuf>) -> bool {
         let Sandboxing { env, carry, read, .. } = &self.sandbox;
         let passes_more = [env, carry, read].iter().any(|granted| !granted.is_empty());
         !self.fleet.share_output && (passes_more || files.any(|path| path.to_str().is_some_and(is_secret_file)))
     }
 
     pub fn rules(&self) -> Rules {
+        let Product { intent, specification, sections, setup, .. } = &self.product;
+        let governs = specification
+            .as_ref()
+            .map(|path| format!("{path} governs the project. Follow it, and keep each of its rules."));
         Rules {
-            intent: self.product.intent.clone(),
+            intent: intent.iter().cloned().chain(governs).reduce(|intent, governs| format!("{intent}\n\n{governs}")),
+            for_itself: false,
             scope: self.scope.clone(),
             gates: self.gates().into(),
             metrics: self.metric.clone(),
-            digest: Digest::of_json(&(&self.gate, &self.metric, &self.scope, &self.product.setup)),
+            digest: Digest::of_json(&(&self.gate, &self.metric, &self.scope, setup, specification, sections)),
         }
     }
 

@@ -204,7 +204,13 @@ impl ports::Executors for Lab {
 }
 
 impl ports::Checks for Lab {
-    fn guard(&self, _: &Tree, _: &[CommandLine], _: &[String]) -> Result<Option<String>> {
+    fn guard(
+        &self,
+        _: &Tree,
+        _: &[CommandLine],
+        _: &[String],
+        _: Option<&ascender_actors::model::Adoption>,
+    ) -> Result<Option<String>> {
         Ok(None)
     }
 

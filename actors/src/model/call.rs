@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Allowance, Attempt, Budget, Candidate, Delivery, Errand, ExecutorId, Fault, Form, Lease, RunId, Stage, Time, Tree,
-    Verdict,
+    Adoption, Allowance, Attempt, Budget, Candidate, Delivery, Errand, ExecutorId, Fault, Form, Lease, RunId, Stage,
+    Time, Tree, Verdict,
 };
 
 /// Values of the literals marked for the tuner, as source text, by a key that survives unrelated edits.
@@ -31,6 +31,8 @@ pub struct Call {
     pub lease: Option<Lease>,
     /// In place of an executor.
     pub delivery: Option<Box<Delivery>>,
+    /// A document that is put in place first.
+    pub adopts: Option<Adoption>,
     pub allowance: Option<Allowance>,
     pub budget: Budget,
     pub stage: Stage,

@@ -2,12 +2,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Advice, Amendment, Announced, Archive, Attempt, Baseline, BenchId, Branch, Change, ChangeId, Charge, Charter,
-    Collection, CommitId, Condition, Confirmation, ContextId, Contract, Decision, Elite, Ending, Entry, Errand,
-    Evaluations, ExecutorId, Failure, Fault, Findings, Gate, GoalId, GoalSpec, GoalStatus, Hypothesis, Input, InputId,
-    Lease, Lesson, LessonId, Mark, Membership, Note, Offer, Pause, PeerId, Petition, Prior, ProposalId, Protocol,
-    Published, Question, QuestionId, Ranking, Recorded, Replay, Rerun, ResidualId, Review, RunId, Score, Submission,
-    Tactic, TaskLease, Terms, Testimony, Time, Turn, Variant, VariantId, Verdict, Wait,
+    Advice, Amendment, Announced, Archive, Attempt, Baseline, BenchId, Branch, Cause, Change, ChangeId, Charge,
+    Charter, Collection, CommitId, Condition, Confirmation, ContextId, Contract, Decision, Digest, Elite, Ending,
+    Entry, Errand, Evaluations, ExecutorId, Failure, Fault, Findings, Gate, GoalId, GoalSpec, GoalStatus, Hypothesis,
+    Input, InputId, Lease, Lesson, LessonId, Mark, Membership, Note, Offer, Pause, PeerId, Petition, Prior, ProposalId,
+    Protocol, Published, Question, QuestionId, Ranking, Recorded, Replay, Rerun, ResidualId, Review, RunId, Score,
+    Submission, Symptom, Tactic, TaskLease, Terms, Testimony, Time, Turn, Update, Variant, VariantId, Verdict, Version,
+    Wait,
 };
 
 /// One fact in the ledger. They are grouped by the actor that records them; those that name no goal belong to the
@@ -29,6 +30,28 @@ pub enum Event {
     LedgerRecovered {
         why: String,
         presumed: Vec<(Time, u64, Charge)>,
+    },
+
+    // Ascender itself.
+    RuntimeStarted {
+        runtime: Digest,
+    },
+    /// With no `runtime`, it is the one that is running.
+    ControllerFaulted {
+        symptom: Symptom,
+        runtime: Option<Digest>,
+    },
+    RepairRaised {
+        goal: GoalId,
+        cause: Cause,
+    },
+    VersionMarked {
+        version: Version,
+    },
+    /// The source checkout does not hold the commits of earlier changes to Ascender.
+    SourceReplaced,
+    UpdateRecorded {
+        update: Update,
     },
 
     // The way in from other machines.

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Baseline, Branch, Charter, CommitId, Decision, Digest, Fault, Gate, GoalId, Handling, Job, Metric, ResidualId,
-    Round, RunRole, Search, Time, Trial, Verdict,
+    Adoption, Baseline, Branch, Charter, CommitId, Decision, Digest, Fault, Gate, GoalId, Handling, Job, Metric,
+    ResidualId, Round, RunRole, Search, Time, Trial, Verdict,
 };
 
 /// What was asked for. Asking for the same on the same branch is the same goal.
@@ -60,6 +60,11 @@ pub struct Terms {
     pub labels: Vec<String>,
     /// The residual that it was made of.
     pub resolves: Option<ResidualId>,
+    /// For a goal on Ascender itself: `evidence` shows a need, and nothing milder would do.
+    pub necessary: bool,
+    /// For the same: it may change all but the kernel, and by any amount.
+    pub rebuilds: bool,
+    pub adopts: Option<Adoption>,
 }
 
 impl Default for Terms {
@@ -88,6 +93,9 @@ impl Default for Terms {
             candidates: None,
             labels: Vec::new(),
             resolves: None,
+            necessary: false,
+            rebuilds: false,
+            adopts: None,
         }
     }
 }
@@ -100,6 +108,8 @@ pub enum Origin {
     Discovery,
     /// A red gate, or a metric with literals to tune. No model was asked.
     Survey,
+    /// A fault of Ascender's own, or a proposal that the Agora referred.
+    Runtime,
     /// One step of this bigger goal.
     PartOf(GoalId),
 }
@@ -138,6 +148,13 @@ pub struct Goal {
     pub branch: Branch,
     pub status: GoalStatus,
     pub opened: Time,
+}
+
+impl Goal {
+    /// Only the owner's own agents work on it: no broker, no outside agent and no tuner.
+    pub fn stays_here(&self) -> bool {
+        self.branch.is_itself() || self.terms.adopts.is_some()
+    }
 }
 
 /// A goal with what the search for it has learned.

@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Amendment, BenchId, Branch, Change, Charter, Collection, Contract, Digest, GoalId, GoalSpec, Lesson, LessonId,
-    Membership, Motion, NoteKind, Prior, ProposalId, Protocol, Rerun, ResidualId, Score, Stage, TaskOrder, Terms,
-    Testimony, Time, Tree, VariantId,
+    Amendment, BenchId, Branch, Change, Charge, Charter, Collection, Contract, Digest, GoalId, GoalSpec, Lesson,
+    LessonId, Membership, Motion, NoteKind, Prior, ProposalId, Protocol, Rerun, ResidualId, Score, Stage, Symptom,
+    TaskOrder, Terms, Testimony, Time, Tree, Update, VariantId, Version,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -85,6 +85,18 @@ pub enum Input {
     Waive {
         residual: ResidualId,
         reason: String,
+    },
+    Update(Update),
+    /// These three are the launcher's.
+    Version(Version),
+    Faulted {
+        symptom: Symptom,
+        runtime: Digest,
+    },
+    /// An earlier ledger is back, and these calls were made since.
+    Rewound {
+        why: String,
+        spent: Vec<(Time, u64, Charge)>,
     },
     Amend(Amendment),
     Collected(Vec<Collection>),

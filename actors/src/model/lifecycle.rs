@@ -139,6 +139,7 @@ pub enum NeedKind {
     Outcome,
     Submission,
     Residual,
+    Version,
 }
 
 /// What the owner's command has been told.

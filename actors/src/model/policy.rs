@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Allowance;
+use super::{Allowance, Goal};
 
 /// Only the settings and the owner's own commands change it: no executor's answer is ever read into it.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -16,6 +16,32 @@ pub struct Policy {
     pub promotion: Promotion,
     pub portfolio: Portfolio,
     pub evidence: Gathering,
+    pub evolution: EvolutionMode,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EvolutionMode {
+    #[serde(alias = "necessary-only")]
+    Auto,
+    #[serde(alias = "continuous")]
+    Always,
+    #[default]
+    #[serde(alias = "disabled")]
+    Never,
+}
+
+impl EvolutionMode {
+    pub fn forbids(self, goal: &Goal) -> Option<&'static str> {
+        match self {
+            _ if !goal.branch.is_itself() => None,
+            Self::Never => Some("self-evolution is off"),
+            Self::Auto if !goal.terms.necessary => {
+                Some("self-evolution is `auto`, and it is not shown to be necessary")
+            }
+            Self::Auto | Self::Always => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

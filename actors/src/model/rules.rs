@@ -17,6 +17,8 @@ pub struct Rules {
     pub scope: Scope,
     pub gates: Vec<Gate>,
     pub metrics: Vec<Metric>,
+    /// They are for Ascender's own source, and not for the product.
+    pub for_itself: bool,
     /// Of all that bears on a verdict.
     pub digest: Digest,
 }

@@ -8,8 +8,8 @@ use super::{
     CommitId, Condition, Context, ContextId, Discovery, Doubt, Effort, Errand, Evaluator, Evidence, ExecutorId,
     Failure, Fault, Fleet, GoalId, GoalSpec, GoalStatus, Health, Input, InputId, Lesson, LessonId, Line, Look, NoteId,
     Origin, Phase, Published, Pulse, Purpose, Pursuit, Question, QuestionId, Recorded, Residual, ResidualId, Rest,
-    Review, Run, RunId, RunRole, Spend, Stance, Standing, Submission, SubmissionId, SubmissionStatus, Survey,
-    TaskLease, Time, VariantId, Wager,
+    Review, Run, RunId, RunRole, Runtime, Spend, Stance, Standing, Submission, SubmissionId, SubmissionStatus, Survey,
+    TaskLease, Time, Update, VariantId, Wager,
 };
 
 /// What the events add up to. It holds what decisions need and no history, so a checkpoint of it stays small.
@@ -57,6 +57,9 @@ pub struct State {
     pub pulse: Pulse,
     pub evaluator: Evaluator,
     pub announced: Announced,
+    pub runtime: Runtime,
+    /// The latest, oldest first.
+    pub updates: VecDeque<Update>,
     /// The latest.
     pub benchmark: Option<Benchmark>,
 
@@ -139,7 +142,12 @@ impl State {
             job.charter.delivery.is_none() && job.cohort.iter().flat_map(Cohort::live).any(|run| run.attempt.is_some());
         let is_wanted =
             goal.status == GoalStatus::Open || (goal.status == GoalStatus::Met && goal.spec.metric.is_some());
-        is_wanted && !at_work && !has_paid_work && requested.is_none() && !self.is_out(goal.id, now)
+        is_wanted
+            && !goal.stays_here()
+            && !at_work
+            && !has_paid_work
+            && requested.is_none()
+            && !self.is_out(goal.id, now)
     }
 
     pub fn goals(&self) -> impl DoubleEndedIterator<Item = &Pursuit> {
@@ -177,6 +185,9 @@ impl State {
 
     /// The latest that are for this goal, or for any.
     pub fn lessons_for(&self, goal: GoalId) -> Vec<LessonId> {
+        if self.pursuits.get(&goal).is_some_and(|it| it.goal.branch.is_itself()) {
+            return Vec::new();
+        }
         self.lessons
             .values()
             .rev()

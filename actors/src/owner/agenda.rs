@@ -25,6 +25,8 @@ pub enum Obstacle {
     Status(GoalStatus),
     OtherBranch,
     Reserved(Decision),
+    /// The policy on self-evolution.
+    Forbidden(&'static str),
     DependsOn(GoalId),
     NotBefore(Time),
     BackingOff(Time),
@@ -103,6 +105,7 @@ impl fmt::Display for Obstacle {
             Self::Status(status) => write!(f, "it is {status}"),
             Self::OtherBranch => f.write_str("it belongs to another branch; `goal resume` brings it to this one"),
             Self::Reserved(decision) => write!(f, "the decision `{decision}` is reserved to the owner"),
+            Self::Forbidden(why) => f.write_str(why),
             Self::DependsOn(goal) => write!(f, "it depends on {goal}"),
             Self::NotBefore(at) => write!(f, "it may not start before {at}"),
             Self::BackingOff(at) => write!(f, "it has failed, and rests until {at}"),
@@ -182,11 +185,12 @@ pub(super) fn wish(Pursuit { goal, .. }: &Pursuit, roster: &Roster, tunable: boo
     // What Ascender takes up because there are literals to tune is for the tuner, which is free.
     let tuner =
         roster.routes.iter().find(|route| !route.charged).filter(|_| measured && goal.terms.origin == Origin::Survey);
-    let may_tune = tunable && roster.tuner_suits(measured, !goal.spec.gates.is_empty());
+    let may_tune = tunable && !goal.stays_here() && roster.tuner_suits(measured, !goal.spec.gates.is_empty());
     Wish {
         only: tuner.map(|route| route.id.clone()),
         may_tune,
         labels: goal.terms.labels.clone(),
+        stays_here: goal.stays_here(),
         ..Wish::to(Stage::Mutation)
     }
 }
@@ -203,7 +207,10 @@ fn obstacle(
         goal.status == GoalStatus::Disabled || (goal.status == GoalStatus::Deferred && terms.not_before.is_none());
     held.then_some(Obstacle::Status(goal.status))
         .or_else(|| roster.policy.authority.withholds(terms.decisions()).map(Obstacle::Reserved))
-        .or_else(|| (state.base.as_ref() != Some(&goal.branch)).then_some(Obstacle::OtherBranch))
+        .or_else(|| roster.policy.evolution.forbids(goal).map(Obstacle::Forbidden))
+        .or_else(|| {
+            (state.base.as_ref() != Some(&goal.branch) && !goal.branch.is_itself()).then_some(Obstacle::OtherBranch)
+        })
         .or_else(|| terms.depends_on.iter().find(unmet).copied().map(Obstacle::DependsOn))
         .or_else(|| terms.not_before.filter(|at| *at > now).map(Obstacle::NotBefore))
         .or_else(|| {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::agenda::{self, Entry, Obstacle};
-use super::{discovery, tasks};
+use super::{discovery, evolution, tasks};
 use crate::actor::{Step, Task};
 use crate::model::text::{counted, headline};
 use crate::model::{
@@ -43,6 +43,8 @@ struct Pace {
     surveyed: bool,
     /// The cycle whose action is under way, and when to assess again.
     acting: Option<(Cycle, Option<Time>, u64)>,
+    /// A cycle that has chosen a goal on Ascender itself, and waits for actors that work on its source.
+    detour: Option<Cycle>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -66,6 +68,24 @@ impl Autonomy {
         self.cycles.is_some_and(|cycles| self.pace.lock().done >= cycles)
     }
 
+    pub fn cycles_done(&self) -> u64 {
+        self.pace.lock().done
+    }
+
+    /// After an earlier process of the same command.
+    pub fn resume(&self, done: u64) {
+        self.pace.lock().done = done;
+    }
+
+    /// The goal on Ascender itself that the next actors are for.
+    pub fn detour(&self) -> Option<GoalId> {
+        self.pace.lock().detour.as_ref()?.goal
+    }
+
+    pub fn drop_detour(&self) -> Option<GoalId> {
+        self.pace.lock().detour.take()?.goal
+    }
+
     pub fn settings_changed(&self) {
         self.pace.lock().outdated = true;
     }
@@ -73,7 +93,7 @@ impl Autonomy {
     /// The actors are starting afresh, with the settings as they are now.
     pub(crate) fn restart(&self) {
         let mut pace = self.pace.lock();
-        *pace = Pace { done: pace.done, ..Pace::default() };
+        *pace = Pace { done: pace.done, detour: pace.detour.take(), ..Pace::default() };
     }
 
     pub(crate) fn carries_on(&self) -> bool {
@@ -95,6 +115,9 @@ impl Autonomy {
         let pace = &mut *self.pace.lock();
         if pace.acting.is_some() {
             return Step::start(Effect::Report);
+        }
+        if workshop.rules.for_itself {
+            return self.start_detour(pace, state, workshop);
         }
         // A time further off than one interval means that the clock was set back.
         if let Some((until, _)) = pace.asleep.filter(|(until, stirred)| {
@@ -142,7 +165,22 @@ impl Autonomy {
         {
             return Step::record(events);
         }
+        let mode = workshop.roster.read().policy.evolution;
+        if let Some(events) = evolution::raise(state, mode, || workshop.clock.random()).filter(|_| self.only.is_none())
+        {
+            return Step::record(events);
+        }
         self.decide(pace, state, workshop, requested, sight.tunable, now)
+    }
+
+    /// These actors do the one job, and then make way for the product's.
+    fn start_detour(&self, pace: &mut Pace, state: &State, workshop: &Workshop) -> Step<Effect> {
+        pace.outdated = true;
+        let chosen = pace.detour.take().and_then(|cycle| Some((state.pursuits.get(&cycle.goal?)?, cycle, self.jobs?)));
+        let Some((pursuit, cycle, jobs)) = chosen else { return Step::idle() };
+        pace.acting = Some((cycle, None, state.stirred));
+        let charter = charter(pursuit, &workshop.roster.read(), workshop, false, jobs);
+        Step::record([Event::JobStarted { goal: pursuit.goal.id, charter }])
     }
 
     fn decide(
@@ -176,6 +214,7 @@ impl Autonomy {
                 Origin::Owner => "the owner's own goal".into(),
                 Origin::PartOf(whole) => format!("a step of {whole}"),
                 Origin::Discovery | Origin::Survey => "delegated: discovered_goals".into(),
+                Origin::Runtime => "the policy on self-evolution".into(),
             },
             ..cycle.clone()
         };
@@ -226,6 +265,10 @@ impl Autonomy {
             let (goal, charter) = (entry.goal, charter(pursuit, &roster, workshop, tunable, jobs));
             let woken = (pursuit.goal.status == GoalStatus::Deferred)
                 .then_some(Event::GoalMarked { goal, status: GoalStatus::Open });
+            if pursuit.goal.branch.is_itself() {
+                (pace.detour, pace.outdated) = (Some(cycle), true);
+                return Step::record(woken);
+            }
             return act(cycle, woken.into_iter().chain([Event::JobStarted { goal, charter }]).collect());
         }
         let obstacles = || entries.iter().filter_map(|entry| entry.obstacle.as_ref());

@@ -239,7 +239,8 @@ fn open(state: &State, workshop: &Workshop, opened_before: usize, spec: GoalSpec
 impl Terms {
     /// Every decision that working on the goal takes.
     pub fn decisions(&self) -> impl Iterator<Item = Decision> + use<> {
-        let found = matches!(self.origin, Origin::Discovery | Origin::Survey).then_some(Decision::DiscoveredGoals);
+        let found = matches!(self.origin, Origin::Discovery | Origin::Survey | Origin::Runtime)
+            .then_some(Decision::DiscoveredGoals);
         self.needs.clone().into_iter().chain(found)
     }
 }

@@ -12,7 +12,7 @@ use crate::model::{
 use crate::ports::Workshop;
 
 /// The first and the longest wait before a goal that has failed is tried again.
-const BACKOFF: (Duration, Duration) = (Duration::from_secs(5 * 60), Duration::from_secs(24 * 60 * 60));
+pub(super) const BACKOFF: (Duration, Duration) = (Duration::from_secs(5 * 60), Duration::from_secs(24 * 60 * 60));
 /// Failed jobs after which Ascender gives up a goal that it found by itself.
 const TRIES: u32 = 3;
 /// What one goal's fate does to the weight of its scope.
@@ -22,11 +22,9 @@ const MANIFESTS: [&str; 8] =
     ["Cargo.toml", "package.json", "pyproject.toml", "setup.py", "setup.cfg", "go.mod", "requirements.txt", "Gemfile"];
 
 pub fn advance(state: &State, workshop: &Workshop, now: Time) -> Vec<Event> {
-    let policy @ Policy { authority, .. } = &workshop.roster.read().policy;
-    let step = call_off(state)
-        .or_else(|| withhold(state, authority))
-        .map(|event| vec![event])
-        .or_else(|| accept(state, authority));
+    let policy = &workshop.roster.read().policy;
+    let step =
+        call_off(state).or_else(|| withhold(state, policy)).map(|event| vec![event]).or_else(|| accept(state, policy));
     step.or_else(|| adopt_plan(state, workshop)).or_else(|| conclude(state, policy, now)).unwrap_or_default()
 }
 
@@ -44,8 +42,13 @@ fn call_off(state: &State) -> Option<Event> {
 }
 
 /// A requested job has passed no ranking, and Authority can narrow under any job.
-fn withhold(state: &State, authority: &Authority) -> Option<Event> {
+fn withhold(state: &State, Policy { authority, evolution, .. }: &Policy) -> Option<Event> {
     let goal = &state.pursuit().filter(|pursuit| pursuit.job.held.is_none())?.goal;
+    if let Some(why) = evolution.forbids(goal) {
+        return Some(Event::JobHeld {
+            fault: Fault::new(Code::CalledOff, why, "`ascender self-evolution status` shows the policy"),
+        });
+    }
     let decision = authority.withholds(goal.terms.decisions())?;
     let message = format!("{} needs the decision `{decision}`, which is reserved to the owner", goal.id);
     let hint = format!("`ascender goal inspect {}` shows what it needs", goal.id);
@@ -53,12 +56,13 @@ fn withhold(state: &State, authority: &Authority) -> Option<Event> {
 }
 
 /// Authority is checked again here, since the candidate may need more than the goal did, and it may have narrowed.
-fn accept(state: &State, authority: &Authority) -> Option<Vec<Event>> {
+fn accept(state: &State, Policy { authority, evolution, .. }: &Policy) -> Option<Vec<Event>> {
     let active = state.active()?;
     let (run, goal) = (active.cohort.in_phase(Phase::Proven).next()?, &active.pursuit.goal);
     let rejected = |why| Event::RunClosed { run: run.id, verdict: Verdict::new(Status::Rejected, why) };
     Some(match authority.withholds(needs(active, run)) {
         _ if !active.pursuit.is_wanted() => vec![rejected(format!("its goal is now {}", goal.status))],
+        _ if let Some(why) = evolution.forbids(goal) => vec![rejected(format!("it passed, but {why}"))],
         Some(decision) => vec![
             rejected(format!("it passed, but the decision `{decision}` is reserved to the owner")),
             Event::AuthorityLacked { goal: goal.id, decision },
@@ -271,7 +275,7 @@ fn aftermath(
     let gives_up = match goal.terms.origin {
         // A search that found nothing will find nothing again, until the code changes.
         Origin::Survey if goal.spec.metric.is_some() && failure.fault.code == Code::GoalNotMet => true,
-        Origin::Survey | Origin::Discovery => failure.count >= TRIES,
+        Origin::Survey | Origin::Discovery | Origin::Runtime => failure.count >= TRIES,
         Origin::Owner | Origin::PartOf(_) => false,
     };
     let gained_before = goal.spec.metric.is_some()

@@ -3,6 +3,7 @@
 pub mod agenda;
 mod autonomy;
 mod discovery;
+pub mod evolution;
 mod jobs;
 mod membership;
 mod needs;

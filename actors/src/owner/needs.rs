@@ -1,8 +1,12 @@
 //! What only a person can settle, as far as the ledger shows it.
 
+use std::time::Duration;
+
 use super::agenda::{Entry, Obstacle};
 use crate::model::text::{counted, headline};
-use crate::model::{Credit, GoalStatus, Need, NeedKind, Outcome, Pursuit, State, SubmissionStatus, Time};
+use crate::model::{
+    Credit, GoalStatus, Need, NeedKind, Outcome, Pursuit, State, SubmissionStatus, Time, VersionStatus,
+};
 use crate::observer::outcomes::Case;
 
 /// Of each kind that there can be any number of.
@@ -38,7 +42,7 @@ pub fn needs(state: &State, agenda: &[Entry], now: Time) -> Vec<Need> {
     }
     for Entry { goal, obstacle, .. } in agenda {
         match (obstacle, state.pursuits.get(goal).and_then(|pursuit| pursuit.failure.as_ref())) {
-            (Some(obstacle @ Obstacle::Reserved(_)), _) => {
+            (Some(obstacle @ (Obstacle::Reserved(_) | Obstacle::Forbidden(_))), _) => {
                 let cure = format!("`ascender goal inspect {goal}` shows what it needs");
                 need(NeedKind::Authority, goal, &format!("{goal} waits: {obstacle}"), &cure);
             }
@@ -58,6 +62,18 @@ pub fn needs(state: &State, agenda: &[Entry], now: Time) -> Vec<Need> {
     {
         let cure = format!("`ascender portfolio agora-show {id}` has its case");
         need(NeedKind::Proposal, id, &format!("{id} was referred to you: {}", proposal.gist), &cure);
+    }
+    if let Some(version) =
+        state.runtime.versions.back().filter(|it| it.has_failed() && it.status != VersionStatus::Withdrawn)
+    {
+        let message = format!(
+            "Ascender's version {} was not kept: {}",
+            version.change,
+            version.reason.as_deref().unwrap_or_default()
+        );
+        if now.since(version.at) < Duration::from_hours(7 * 24) {
+            need(NeedKind::Version, &version.change, &message, "`ascender self-evolution status` says what runs now");
+        }
     }
     for it in state.submissions.values().filter(|it| it.status != SubmissionStatus::Queued) {
         let message = format!(

@@ -34,15 +34,32 @@ pub fn meaning(state: &State, input: Input, autonomous: bool, now: Time) -> Mean
         Input::AddGoal { spec, terms, outcome, branch, salt } => {
             let goal = state.last_goal.next();
             check(state, goal, &terms)?;
-            let base = state.base.is_none().then(|| Event::BaseChosen { branch: branch.clone() });
+            // A document has one migration at a time.
+            let migrations =
+                state.goals().map(|it| &it.goal).filter(|it| it.terms.adopts.is_some() && terms.adopts.is_some());
+            let migrations: Vec<_> = migrations.filter(|it| it.status == GoalStatus::Open).collect();
+            if let Some(same) = migrations.iter().find(|it| it.terms.adopts == terms.adopts) {
+                return Ok((Vec::new(), Some(same.id.to_string())));
+            }
+            let replaced =
+                migrations.into_iter().map(|it| Event::GoalMarked { goal: it.id, status: GoalStatus::Cancelled });
+            let base =
+                (state.base.is_none() && !branch.is_itself()).then(|| Event::BaseChosen { branch: branch.clone() });
             // What is always reserved shows with no owner running.
             let gap = Authority::default()
                 .withholds(terms.decisions())
                 .map(|decision| Event::AuthorityLacked { goal, decision });
             let opened = Event::GoalOpened { goal, spec, terms, branch, salt };
             let frozen = outcome.map(|it| Event::OutcomeFrozen { goal, contract: it.0.into(), baseline: it.1 });
-            return Ok((base.into_iter().chain([opened]).chain(frozen).chain(gap).collect(), Some(goal.to_string())));
+            return Ok((
+                replaced.chain(base).chain([opened]).chain(frozen).chain(gap).collect(),
+                Some(goal.to_string()),
+            ));
         }
+        Input::Update(update) => vec![Event::UpdateRecorded { update }],
+        Input::Version(version) => super::evolution::mark(state, version, now),
+        Input::Faulted { symptom, runtime } => vec![Event::ControllerFaulted { symptom, runtime: Some(runtime) }],
+        Input::Rewound { why, spent } => vec![Event::LedgerRecovered { why, presumed: spent }],
         Input::Amend(amendment) => return amendments::meaning(state, amendment),
         Input::Collected(all) => all.into_iter().map(|it| Event::SourceCollected { collection: it.into() }).collect(),
         Input::Testify { goal, testimony } => Case::of(state, goal)?.hear(testimony, now)?,
@@ -145,7 +162,7 @@ fn steer(state: &State, goal: &Goal, order: Order) -> Result<Vec<Event>> {
             status = Some(GoalStatus::Open);
             terms.not_before.take_if(|_| goal.status == GoalStatus::Deferred);
             // Resuming a goal that Ascender found makes it the owner's own.
-            if matches!(terms.origin, Origin::Discovery | Origin::Survey) {
+            if matches!(terms.origin, Origin::Discovery | Origin::Survey | Origin::Runtime) {
                 terms.origin = Origin::Owner;
             }
         }
@@ -169,7 +186,8 @@ fn steer(state: &State, goal: &Goal, order: Order) -> Result<Vec<Event>> {
     let revised = (terms != goal.terms).then(|| Event::GoalRevised { goal: id, terms: terms.into() });
     let fresh_start = (status == Some(GoalStatus::Open)).then_some(Event::GoalSetBack { goal: id, failure: None });
     let at_work = state.pursuit().is_some_and(|pursuit| pursuit.goal.id == id);
-    let elsewhere = state.base.clone().filter(|base| resumes && !at_work && *base != goal.branch);
+    let elsewhere =
+        state.base.clone().filter(|base| resumes && !at_work && !goal.branch.is_itself() && *base != goal.branch);
     let is_left = |status| resumes || status != GoalStatus::Cancelled;
     let steps = state.parts_of(id).map(|part| &part.goal);
     let steps = steps.filter(|it| !matches!(it.status, GoalStatus::Met | GoalStatus::Deleted) && is_left(it.status));

@@ -65,7 +65,11 @@ pub fn meaning(state: &State, order: TaskOrder, has_owner: bool, now: Time) -> M
         TaskOrder::Admit { submission, goal, branch, salt } => {
             let known = waiting(state, submission)?;
             let (goal, mut events) = match goal {
-                Ok(goal) => (state.find(goal)?.goal.id, Vec::new()),
+                Ok(goal) if state.find(goal)?.goal.stays_here() => {
+                    let message = format!("{goal} is for the owner's own executors alone");
+                    return Err(Fault::new(Code::Reserved, message, "name another goal, or none"));
+                }
+                Ok(goal) => (goal, Vec::new()),
                 Err(spec) => take_up(state, spec, branch, salt),
             };
             let opens = |event: &Event| matches!(event, Event::GoalOpened { .. } | Event::GoalMarked { .. });

@@ -36,6 +36,8 @@ pub struct Wish {
     pub may_tune: bool,
     /// With any, only a broker that has them all may mutate.
     pub labels: Vec<String>,
+    /// No broker may.
+    pub stays_here: bool,
     /// One of the owner's own agents could take it, so a broker that is in doubt need not.
     pub can_be_done_here: bool,
     /// These two hold only if some executor fits them that is neither paused nor spent.
@@ -52,6 +54,7 @@ impl Wish {
             only: None,
             may_tune: false,
             labels: Vec::new(),
+            stays_here: false,
             can_be_done_here: false,
             other_than: None,
             stronger_than: None,

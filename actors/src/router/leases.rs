@@ -14,8 +14,11 @@ const BRIEF_GRACE: Duration = Duration::from_secs(60);
 const AILING: u32 = 2;
 
 pub fn suited<'a>(state: &'a State, wish: &'a Wish) -> impl Iterator<Item = &'a Peer> {
-    let wanted =
-        |peer: &&Peer| wish.stage == Stage::Mutation && wish.only.as_ref().is_none_or(|only| *only == peer.id.into());
+    let wanted = |peer: &&Peer| {
+        wish.stage == Stage::Mutation
+            && !wish.stays_here
+            && wish.only.as_ref().is_none_or(|only| *only == peer.id.into())
+    };
     state.fleet.suited(Role::Broker, &wish.labels).filter(wanted)
 }
 

@@ -81,6 +81,7 @@ impl RouterCore {
             .or((call.lease.is_some() || call.delivery.is_some()).then(RetryPolicy::default))?;
         call.budget = workshop.roster.read().budget;
         call.allowance = state.allowance(errand);
+        call.adopts = state.pursuit().and_then(|pursuit| pursuit.goal.terms.adopts.clone());
         let refusals = refusals(state, &call.executor);
         Some(Box::new(move || {
             if let Some(brief) = brief.filter(|_| call.delivery.is_none()) {
@@ -289,7 +290,9 @@ fn mutation_wish(
     run: Option<RunId>,
 ) -> Wish {
     let (charter, has_brokers) = (&pursuit.job.charter, state.fleet.suited(Role::Broker, &[]).next().is_some());
+    let stays_here = pursuit.goal.stays_here();
     let may_tune = (charter.executor.is_some() || !has_brokers)
+        && !stays_here
         && roster.tuner_suits(baseline.metric.is_some(), baseline.falls_short());
     let draw = |run: RunId| (pursuit.derive("executor", run.0) >> 11) as f64 / (1u64 << 53) as f64;
     let record = run.filter(|_| charter.portfolio.learning).map(|run| (pursuit.search.yields.clone(), draw(run)));
@@ -300,7 +303,7 @@ fn mutation_wish(
         route.is_a_mutating_agent() && !is_paused
     };
     let can_be_done_here = labels.is_empty() && only.is_none() && roster.routes.iter().any(is_fit);
-    Wish { only, may_tune, labels, can_be_done_here, stronger_than, record, ..Wish::to(Stage::Mutation) }
+    Wish { only, may_tune, labels, stays_here, can_be_done_here, stronger_than, record, ..Wish::to(Stage::Mutation) }
 }
 
 fn is_for_an_owner(state: &State, errand: Errand) -> bool {
@@ -346,6 +349,7 @@ fn plain_call(errand: Errand, stage: Stage, executor: ExecutorId, parent: Tree) 
         for_run,
         lease,
         delivery: None,
+        adopts: None,
         allowance,
         budget: Default::default(),
         generation: 1,

@@ -9,7 +9,13 @@ use crate::ports::{Bench, Checks, Miss};
 struct Sandbox<'a>(&'a Outside, Files);
 
 impl Checks for Outside {
-    fn guard(&self, tree: &Tree, _: &[CommandLine], locked: &[String]) -> Result<Option<String>> {
+    fn guard(
+        &self,
+        tree: &Tree,
+        _: &[CommandLine],
+        locked: &[String],
+        _: Option<&crate::model::Adoption>,
+    ) -> Result<Option<String>> {
         let mut edits = self.lock().edits(tree).into_keys();
         Ok(edits.find(|path| path == PROTECTED || locked.contains(path)).map(|path| format!("it changes {path}")))
     }

@@ -77,6 +77,7 @@ impl Examiner {
             gates: self.gates.clone(),
             metric: self.metric.clone(),
             locked: self.locked.clone(),
+            adopts: self.adopts.clone(),
             screens_text: self.screens_text,
             surroundings: self.workshop.checks.surroundings(&self.parent, &commands)?,
         })

@@ -20,8 +20,8 @@ use parking_lot::Mutex;
 use crate::actor::{Core, Step, Task};
 use crate::journal::Journal;
 use crate::model::{
-    Active, Cohort, CohortId, Event, Gate, GateResult, GateSummary, GoalId, Handling, Health, Job, Metric, Owed,
-    PeerId, Phase, Pursuit, Result, Run, RunId, State, Status, Time, Tree, Verdict, derive,
+    Active, Adoption, Cohort, CohortId, Event, Gate, GateResult, GateSummary, GoalId, Handling, Health, Job, Metric,
+    Owed, PeerId, Phase, Pursuit, Result, Run, RunId, State, Status, Time, Tree, Verdict, derive,
 };
 use crate::ports::{Bench, Miss, Station, Workshop};
 pub use baseline::{obstacle, unmeasurable};
@@ -196,6 +196,7 @@ struct Examiner {
     /// A gate that an executor wrote, and that has yet to be seen to fail.
     untried: Option<Gate>,
     locked: Vec<String>,
+    adopts: Option<Adoption>,
     metric: Option<Metric>,
     salt: u64,
     screens_text: bool,
@@ -218,6 +219,7 @@ impl Examiner {
             gates: workshop.rules.gates_for(&pursuit.own_gates()),
             untried,
             locked,
+            adopts: pursuit.goal.terms.adopts.clone(),
             metric: spec.metric.clone(),
             salt: pursuit.salt,
             screens_text: pursuit.job.charter.portfolio.screen_text,

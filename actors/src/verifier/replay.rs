@@ -10,7 +10,7 @@ use crate::ports::Workshop;
 
 /// `workshop` has the settings of `conditions`, and checks that have built nothing yet.
 pub fn replay(workshop: Workshop, conditions: Conditions, run: &Run) -> Result<Rerun> {
-    let Conditions { footing, gates, metric, locked, screens_text, .. } = conditions;
+    let Conditions { footing, gates, metric, locked, adopts, screens_text, .. } = conditions;
     let (parent, clock) = (Tree { footing, commit: run.parent.clone(), candidate: None }, workshop.clock.clone());
     let examiner = Examiner {
         workshop: Arc::new(workshop),
@@ -19,6 +19,7 @@ pub fn replay(workshop: Workshop, conditions: Conditions, run: &Run) -> Result<R
         gates,
         untried: None,
         locked,
+        adopts,
         metric,
         // Seeds that nothing has seen.
         salt: clock.random(),

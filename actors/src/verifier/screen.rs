@@ -39,7 +39,9 @@ impl Examiner {
         }
         let own = self.gates.iter().filter(|(_, own)| *own).map(|(gate, _)| &gate.run);
         let verdicts: Vec<_> = own.chain(self.metric.iter().flat_map(Metric::verdicts)).cloned().collect();
-        if !tuned && let Some(breach) = self.workshop.checks.guard(tree, &verdicts, &self.locked)? {
+        if !tuned
+            && let Some(breach) = self.workshop.checks.guard(tree, &verdicts, &self.locked, self.adopts.as_ref())?
+        {
             return Ok(Some(Verdict::new(Status::Rejected, breach)));
         }
         self.vet(baseline)?;

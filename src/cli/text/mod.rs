@@ -29,6 +29,7 @@ mod peers;
 mod portfolio;
 mod records;
 mod tasks;
+mod upkeep;
 mod vitals;
 
 pub use lifecycle::cycle;
@@ -121,6 +122,13 @@ pub fn render(reply: &Reply) -> String {
         Reply::Leased(leased) => tasks::leased(page, leased),
         Reply::TaskFiles(files) => tasks::files(page, files),
         Reply::Board(board) => tasks::board(page, board),
+        Reply::SelfEvolution(found) => upkeep::evolution(page, found),
+        Reply::Update(detail) => upkeep::update(page, detail),
+        Reply::Updates { updates } => upkeep::updates(page, updates),
+        Reply::Document(found) => upkeep::document(page, found),
+        Reply::Service(service) => upkeep::service(page, service),
+        Reply::Backup(backup) => upkeep::backup(page, backup),
+        Reply::Restored(backup) => upkeep::restored(page, backup),
         Reply::Guidance(guidance) => tasks::guidance(page, guidance),
         Reply::Residual(entry) => records::residual(page, entry),
         Reply::Residuals { residuals } => records::residuals(page, residuals),

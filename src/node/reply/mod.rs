@@ -10,6 +10,7 @@ mod peers;
 mod portfolio;
 mod records;
 mod schemas;
+mod upkeep;
 mod vitals;
 
 use std::collections::BTreeMap;
@@ -18,12 +19,13 @@ use std::path::PathBuf;
 use ascender_actors::model::{
     Branch, Change, ChangeId, Code, CohortId, CommitId, Condition, Confirmation, ExecutorId, Fault, GateSummary, Goal,
     GoalId, Observation, PeerId, Rerun, Residual, Review, RunId, RunOutcome, RunRole, Signed, Status, Submission, Time,
-    VariantId,
+    Update, VariantId,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::bundle::Pins;
+use crate::launcher::Service;
 use crate::sandbox::Tier;
 pub use bench::*;
 pub use envelope::*;
@@ -35,6 +37,7 @@ pub use peers::*;
 pub use portfolio::*;
 pub use records::*;
 pub use schemas::*;
+pub use upkeep::*;
 pub use vitals::*;
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -151,6 +154,15 @@ pub enum Reply {
     },
     ResidualDiff(ResidualDiff),
     Guidance(Guidance),
+    SelfEvolution(SelfEvolution),
+    Update(Box<UpdateDetail>),
+    Updates {
+        updates: Vec<Update>,
+    },
+    Document(DocumentState),
+    Service(Service),
+    Backup(Backup),
+    Restored(Backup),
     /// It has all been written already, line by line.
     Streamed,
     Comparison(Box<Comparison>),
@@ -170,6 +182,7 @@ impl Reply {
             Self::Applied(applied) => applied.shortfall.clone(),
             Self::Sources(Sources { shortfall, .. }) | Self::Outcomes(Outcomes { shortfall, .. }) => shortfall.clone(),
             Self::Validated(validated) => validated.shortfall(),
+            Self::Document(document) => document.shortfall(),
             Self::Bundled(bundled) => bundled.shortfall.clone(),
             Self::Submission(detail) => detail.shortfall.clone(),
             Self::Replayed(rerun) if !rerun.matches => Some(failed(

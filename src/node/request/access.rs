@@ -27,6 +27,12 @@ impl Request {
         Err(Fault::new(Code::PeerRefused, format!("the caller has the role {role}, and that command {needs}"), hint))
     }
 
+    /// No version that Ascender has made carries it out.
+    pub fn is_for_the_installed(&self) -> bool {
+        let goes_back = matches!(self, Self::SelfEvolution { request: Some(EvolutionRequest::Rollback) });
+        goes_back || matches!(self, Self::Autonomous(_) | Self::Service(_) | Self::Restore { .. })
+    }
+
     fn access(&self) -> Access {
         use Access::*;
         match self {
@@ -34,6 +40,12 @@ impl Request {
             Self::Run(RunRequest::List { .. } | RunRequest::Show { .. }) => Read,
             Self::Context(ContextRequest::List(_)) | Self::Inbox(InboxRequest::List) => Read,
             Self::Plan { force_discovery: false } => Read,
+            Self::AddGoal(goal) if goal.target == Target::Itself => Owner,
+            Self::SelfEvolution { request: None | Some(EvolutionRequest::Status) } => Read,
+            Self::SelfEvolution { request: Some(EvolutionRequest::Never) } => Steer,
+            Self::Update(UpdateRequest::List | UpdateRequest::Explain { .. } | UpdateRequest::Check) => Read,
+            Self::SelfEvolution { .. } | Self::Update(_) | Self::Service(_) => Owner,
+            Self::Backup { .. } | Self::Restore { .. } => Owner,
             Self::Plan { force_discovery: true } | Self::AddGoal(_) | Self::AddContext(_) => Steer,
             Self::Deliver(Deliver { means, .. }) => means.access(),
             Self::Optimize(Optimize { contest, .. }) => contest.means.access(),

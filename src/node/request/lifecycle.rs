@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use ascender_actors::model::{Decision, GoalId, Order, Time};
 use clap::{Args, Subcommand, ValueEnum, value_parser};
 
-use super::{Page, Roles, label, named};
+use super::{Page, Remit, Roles, label, named};
 
 #[derive(Debug, Args)]
 pub struct Autonomous {
@@ -89,6 +89,8 @@ pub struct AddGoal {
     /// What is to be changed
     #[arg(long, default_value = "product")]
     pub target: Target,
+    #[command(flatten)]
+    pub remit: Remit,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]

@@ -9,6 +9,7 @@ mod lifecycle;
 mod peers;
 mod portfolio;
 mod records;
+mod upkeep;
 
 use std::path::PathBuf;
 
@@ -24,6 +25,7 @@ pub use lifecycle::*;
 pub use peers::*;
 pub use portfolio::*;
 pub use records::*;
+pub use upkeep::*;
 
 #[derive(Debug, Subcommand)]
 pub enum Request {
@@ -143,6 +145,28 @@ pub enum Request {
     /// How far Ascender may go by itself
     #[command(subcommand)]
     Policy(PolicyRequest),
+    /// Whether Ascender may change itself, and the way back
+    SelfEvolution {
+        #[command(subcommand)]
+        request: Option<EvolutionRequest>,
+    },
+    /// New texts of the product's governing document
+    #[command(subcommand)]
+    Update(UpdateRequest),
+    /// Keep `autonomous` running, with systemd
+    #[command(subcommand)]
+    Service(ServiceRequest),
+    /// Copy the state, with its keys and the repository's history; the owner can go on running
+    Backup {
+        /// A new or empty folder outside the repository
+        #[arg(value_name = "DIR")]
+        output: PathBuf,
+    },
+    /// Bring a backup's state into a clone that has none
+    Restore {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
     /// Say which commands write, spend or use the network, and which are queued for a running owner
     Commands,
     /// Serve tools to an agent over the Model Context Protocol, on stdin and stdout

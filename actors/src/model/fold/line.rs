@@ -116,7 +116,7 @@ impl Fold<'_> {
             self.move_searches(&old.tip, &tip, |_| same_tree);
         }
         // Merging what Ascender made is no news.
-        if !same_tree && old.as_ref().is_some_and(|line| line.footing.head != footing.head) {
+        if !same_tree && !branch.is_itself() && old.as_ref().is_some_and(|line| line.footing.head != footing.head) {
             self.trigger(Trigger::Commit);
         }
         let gated = same_tree && !taken_back && old.as_ref().is_some_and(|line| line.health == Health::Sound);

@@ -4,6 +4,7 @@ mod agora;
 mod calls;
 mod cohorts;
 mod evidence;
+mod evolution;
 mod fleet;
 mod goals;
 mod jobs;
@@ -16,9 +17,9 @@ mod tasks;
 use std::collections::VecDeque;
 
 use super::{
-    Benchmark, Change, Cohort, Context, Count, Errand, Event, Fate, Generation, Goal, GoalId, Job, Lesson, Line, Note,
-    Observation, Peer, Phase, Purpose, Pursuit, Record, Rerun, Residual, Rest, Run, RunId, Stance, State, Submission,
-    Time, Trigger, WrittenGate,
+    Benchmark, Branch, Change, Cohort, Context, Count, Errand, Event, Fate, Generation, Goal, GoalId, Job, Lesson,
+    Line, Note, Observation, Peer, Phase, Purpose, Pursuit, Record, Rerun, Residual, Rest, Run, RunId, Stance, State,
+    Submission, Time, Trigger, WrittenGate,
 };
 
 /// What the readings of a parent are filed under.
@@ -79,6 +80,13 @@ impl Fold<'_> {
                 self.forget_unfinished_work();
             }
             Event::Rested { condition, why } => self.state.rest = Some(Rest { condition, why, at }),
+
+            Event::RuntimeStarted { runtime } => self.state.runtime.running = runtime,
+            Event::ControllerFaulted { symptom, runtime } => self.note_fault(symptom, runtime),
+            Event::RepairRaised { goal, cause } => self.note_repair(goal, cause)?,
+            Event::VersionMarked { version } => self.mark_version(version)?,
+            Event::SourceReplaced => _ = self.state.lines.remove(&Branch::itself()),
+            Event::UpdateRecorded { update } => self.record_update(update),
 
             Event::Listening { addresses } => {
                 (self.state.fleet.addresses, self.state.fleet.listening) = (addresses, true)

@@ -45,7 +45,7 @@ impl Fold<'_> {
 
     /// How the gates did on the tip of the job under way.
     pub(super) fn note_gates(&mut self, gates: &[GateSummary]) -> Option<()> {
-        let goal = self.state.focus.filter(|_| !self.is_a_trial())?;
+        let goal = self.state.focused().filter(|it| !self.is_a_trial() && !it.goal.branch.is_itself())?.goal.id;
         for red in gates.iter().filter(|gate| !gate.passed && !gate.own) {
             self.doubt(
                 Doubt::Gate(red.name.clone()),

@@ -1,0 +1,43 @@
+use super::*;
+
+const SPEC: &str = "# Calc\n\nIt adds, e.g. two numbers. It MUST NOT\nround **any** sum. That is all.\n\n- Errors shall go to `stderr`.\n\n```\nIt MUST be code.\n```\n";
+
+fn harm(after: &str) -> Option<String> {
+    let governing = Governing { path: "SPEC.md".into(), sections: vec!["calc".into()], limit: ByteSize::kib(1) };
+    governing.harm(Some(SPEC.as_bytes()), Some(after.as_bytes()))
+}
+
+#[test]
+fn rules_are_sentences_outside_code() {
+    assert_eq!(Document::as_it_is(SPEC.as_bytes()).rules, ["It MUST NOT round any sum.", "Errors shall go to stderr."]);
+}
+
+#[test]
+fn layout_is_free_and_rules_and_structure_are_not() {
+    for same in
+        [SPEC.replace("NOT\n", "NOT "), SPEC.replace("**", ""), format!("\u{feff}{}", SPEC.replace('\n', "\r\n"))]
+    {
+        assert_eq!(harm(&same), None);
+    }
+    let cases = [
+        (SPEC.replace("MUST NOT", "SHOULD NOT"), "loses 1 rule: It MUST NOT round"),
+        (SPEC.replace("- Errors shall go to `stderr`.", "<!-- Errors shall go to stderr. -->"), "loses 1 rule"),
+        (SPEC.replace("- Errors", "    Errors"), "loses 1 rule"),
+        (SPEC.replace("code.\n```", "code."), "fence on line 8"),
+        (SPEC.replace("# Calc", "# Other"), "lacks the section `calc`"),
+        (SPEC.replace("# Calc", "Calc"), "no heading"),
+        (format!("<<<<<<< a\n{SPEC}=======\n>>>>>>> b\n"), "conflict on line 1"),
+        (SPEC.repeat(20), "larger than"),
+    ];
+    for (after, why) in cases {
+        assert!(harm(&after).is_some_and(|harm| harm.contains(why)), "{why}: {:?}", harm(&after));
+    }
+}
+
+#[test]
+fn kept_rules_read_back_as_they_were() {
+    let old = Document::as_it_is(b"# A\n\nA `<b>*x*_y_` MUST be [kept] & \\\\ whole.\n");
+    let new = Document::as_it_is(b"# A\n");
+    let merged = new.keeping(&old.rules_missing_from(&new));
+    assert_eq!(Document::as_it_is(merged.as_bytes()).rules, old.rules);
+}
