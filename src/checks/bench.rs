@@ -232,6 +232,7 @@ impl ports::Bench for Bench<'_> {
             let mut workspace = self.checks.runner.sandbox().workspace(&layers)?;
             let end = audition
                 .judge(&self.run(self.checks.runner.command(&audition.command(), gate.timeout), workspace.as_mut())?);
+            self.gated.push((gate.clone(), end.clone()));
             return Ok(GateResult { end, tests: None, build_errors: 0, output: String::new() });
         }
         let mut workspace = self.open(gate.hidden)?;
