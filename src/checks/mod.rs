@@ -143,8 +143,9 @@ impl ports::Checks for Checks {
     ) -> Result<Option<String>> {
         let (base, mut edits) = (self.bases.get(tree)?, Edits::load(&self.store, tree.candidate)?);
         // That text is the owner's own choice.
-        let is_adopted =
-            |path: &str, file: &File| adopts.is_some_and(|it| it.path == path && it.text == Digest::of(&file.content));
+        let is_adopted = |path: &str, file: &File| {
+            file.kind != Kind::Link && adopts.is_some_and(|it| it.path == path && it.text == Digest::of(&file.content))
+        };
         edits.0.retain(|path, file| !file.as_ref().is_some_and(|file| is_adopted(path, file)));
         if let Some(path) = locked.iter().find(|path| edits.0.contains_key(path.trim_start_matches("./"))) {
             return Ok(Some(format!("it changes {path}, an interface that an earlier step has settled")));
@@ -160,7 +161,8 @@ impl ports::Checks for Checks {
         let harms_document = || {
             let governing = Governing::of(&self.settings)?;
             let change = changes.iter().find(|change| change.path == governing.path)?;
-            Some(format!("with it, {} {}", governing.path, governing.harm(change.before, change.after)?))
+            let harm = if change.link { "is a link".into() } else { governing.harm(change.before, change.after)? };
+            Some(format!("with it, {} {harm}", governing.path))
         };
         Ok(self.guards(&tree.commit, &base, verdicts)?.inspect(&changes).err().or_else(harms_document))
     }

@@ -148,8 +148,9 @@ pub async fn download(address: &str, limit: ByteSize) -> Result<Vec<u8>, Fault> 
             "check the address, or download it yourself and name the file",
         )
     };
-    let (clients, mut url) =
-        (Clients::default(), check_address(address, false).map_err(|why| failed(Code::Usage, why))?);
+    // What follows a semicolon is advice for a source.
+    let unfit = |why: String| failed(Code::Usage, why.split(';').next().unwrap_or_default().into());
+    let (clients, mut url) = (Clients::default(), check_address(address, false).map_err(unfit)?);
     for _ in 0..=MOST_REDIRECTS {
         if url.scheme() != "https" && !is_local(&url) {
             return Err(failed(Code::Usage, "it would cross the network unencrypted; use https://".into()));

@@ -36,8 +36,8 @@ impl Node {
         let governing = Governing::of(&settings).ok_or_else(unnamed)?;
         make_private_folder(&self.folder)?;
         let store = Store::open(&self.folder, u64::MAX)?;
-        let current =
-            Document::as_it_is(&self.repository.file(&self.tip(&state, &head)?, &governing.path)?.unwrap_or_default());
+        let decides = matches!(request, UpdateRequest::Apply { .. } | UpdateRequest::Resolve { .. });
+        let current = self.current_document(&state, &head, &governing.path, decides)?;
         let shelf = Shelf { governing: &governing, store: &store, current: &current, state: &state };
         let update = match request {
             UpdateRequest::Check => {
@@ -82,13 +82,20 @@ impl Node {
         shelf.detail(update).map(|(detail, _)| Reply::Update(detail.into()))
     }
 
-    /// What the next candidate builds on, as far as the document goes.
-    fn tip(&self, state: &State, head: &CommitId) -> Result<CommitId> {
-        let Some(branch) = &state.base else { return Ok(head.clone()) };
-        let head = self.repository.tip_of(branch)?.unwrap_or(head.clone());
-        let line =
-            |state: State| state.lines.get(branch).filter(|it| it.carried().next().is_some()).map(|it| it.tip.clone());
-        Ok(if line(state.clone()).is_some() { line(self.catch_up(branch)?) } else { None }.unwrap_or(head))
+    /// As the next candidate finds it. Only a command that `decides` may replay changes to learn that.
+    fn current_document(&self, state: &State, head: &CommitId, path: &str, decides: bool) -> Result<Document> {
+        let read = |commit: &CommitId| self.repository.file(commit, path).map(Option::unwrap_or_default);
+        let Some(branch) = &state.base else { return Ok(Document::as_it_is(&read(head)?)) };
+        let yours = read(&self.repository.tip_of(branch)?.unwrap_or(head.clone()))?;
+        let carrying = |state: &State| state.lines.get(branch).filter(|it| it.carried().next().is_some()).cloned();
+        let line = match carrying(state) {
+            Some(_) if decides => carrying(&self.catch_up(branch)?),
+            line => line,
+        };
+        Ok(Document::as_it_is(&match line {
+            Some(line) if read(&line.footing.head)? == yours => read(&line.tip)?,
+            _ => yours,
+        }))
     }
 
     fn record_update(&self, update: Update) -> Result<Update> {
@@ -120,7 +127,10 @@ impl Node {
         let is_current = yours.as_ref().is_some_and(|it| governing.read(it).is_ok_and(|it| it.text == current.text));
         let flaw =
             governing.harm(accepted.as_ref().map(|(_, bytes)| &bytes[..]), yours.as_deref()).filter(|_| !is_current);
-        let flaw = flaw.or_else(|| yours.is_none().then(|| "is not there".into()));
+        // The guard sees a link's own text, so it cannot keep the rules behind one.
+        let is_link = file.is_symlink();
+        let flaw =
+            is_link.then(|| "is a link".into()).or(flaw).or_else(|| yours.is_none().then(|| "is not there".into()));
         let mut found = DocumentState {
             path,
             flaw,
@@ -142,7 +152,8 @@ impl Node {
                 write_durably(&self.repository.root.join(&name), &yours)?;
                 found.edit = Some(name);
             }
-            make_parent(&file).and_then(|()| fs::write(&file, sound)).doing(format_args!("write {}", found.path))?;
+            let cleared = if is_link { fs::remove_file(&file) } else { make_parent(&file) };
+            cleared.and_then(|()| fs::write(&file, sound)).doing(format_args!("write {}", found.path))?;
             found.restored = true;
         }
         Ok(found)
@@ -186,10 +197,13 @@ impl Shelf<'_> {
         let unfit = |flaw| usage(format!("the update {flaw}"), "mend it, and download it again");
         let new = self.governing.read(&self.store.get(update.hash)?.ok_or_else(gone)?).map_err(unfit)?;
         update.resolution.take_if(|it| it.against != Digest::of(&self.current.text));
-        let delta = Delta::between(self.current, &new, &self.governing.path);
         let is_bound = |adopts: &Adoption| adopts.update == update.hash;
-        let goal =
-            self.state.goals().rfind(|it| it.goal.terms.adopts.as_ref().is_some_and(is_bound)).map(|it| it.goal.id);
+        let goal = self.state.goals().map(|it| &it.goal).rfind(|it| it.terms.adopts.as_ref().is_some_and(is_bound));
+        // Its migration has landed with the rules that were kept, and they are not in question again.
+        let has_landed =
+            goal.and_then(|it| it.terms.adopts.as_ref()).is_some_and(|it| it.text == Digest::of(&self.current.text));
+        let new = if has_landed && update.resolution.is_none() { self.current.clone() } else { new };
+        let (delta, goal) = (Delta::between(self.current, &new, &self.governing.path), goal.map(|it| it.id));
         let needs_resolving = !delta.rules_removed.is_empty() && update.resolution.is_none();
         Ok((UpdateDetail { path: self.governing.path.clone(), update, delta, needs_resolving, goal }, new))
     }

@@ -17,6 +17,9 @@ pub use delta::Delta;
 /// The key words of RFC 2119, and `never`. Only the two strongest count in lower case too.
 static NORMATIVE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\b(?:(?i:must|shall)|REQUIRED|SHOULD|RECOMMENDED|NEVER)\b").expect("it is fixed"));
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?s)<!--.*?(?:-->|\z)").expect("it is fixed"));
+
+const LONGEST_LEAD: usize = 200;
 
 /// What the settings ask of the document.
 #[derive(Debug, Clone)]
@@ -26,13 +29,13 @@ pub struct Governing {
     pub limit: ByteSize,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Document {
     /// With no byte order mark, and plain line ends.
     pub text: String,
     /// Each heading, with where it starts.
     headings: Vec<(String, usize)>,
-    /// The sentences that have a key word, outside code and comments, without their markup or line breaks.
+    /// The sentences that have a key word, and what they introduce, without their markup or line breaks.
     rules: Vec<String>,
 }
 
@@ -51,7 +54,7 @@ impl Governing {
         if is_malformed || text.contains('\0') {
             return Err("is not UTF-8 text".into());
         }
-        let (document, flaw) = Document::parse(text.replace("\r\n", "\n"));
+        let (document, flaw) = Document::parse(&text);
         let has = |wanted: &&String| {
             document.headings.iter().any(|(it, _)| it.to_lowercase() == wanted.trim().to_lowercase())
         };
@@ -77,18 +80,21 @@ impl Governing {
 
 impl Document {
     pub fn as_it_is(bytes: &[u8]) -> Self {
-        Self::parse(encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")).0
+        Self::parse(&encoding_rs::UTF_8.decode(bytes).0).0
     }
 
-    fn parse(text: String) -> (Self, Option<String>) {
-        let (mut headings, mut rules, mut flaw) = (Vec::new(), Vec::new(), None);
+    fn parse(text: &str) -> (Self, Option<String>) {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let (mut headings, mut rules, mut flaw) = (Vec::new(), Rules::default(), None);
         let (mut words, mut is_code) = (String::new(), false);
         let line = |at: usize| text[..at].matches('\n').count() + 1;
         for (event, span) in Parser::new_ext(&text, Options::ENABLE_TABLES).into_offset_iter() {
             let source = &text[span.clone()];
-            match event {
-                Event::Text(part) | Event::Code(part) if !is_code => {
-                    words += &part;
+            match &event {
+                // `Vec<T>` reads as a tag, and `<del>` takes a rule away, so tags are words.
+                Event::Text(part) | Event::Code(part) | Event::Html(part) | Event::InlineHtml(part) => {
+                    let is_comment = matches!(event, Event::InlineHtml(_)) && part.starts_with("<!--");
+                    words += if is_comment { "" } else { part };
                     continue;
                 }
                 Event::SoftBreak | Event::HardBreak | Event::End(TagEnd::TableCell) => {
@@ -96,43 +102,110 @@ impl Document {
                     continue;
                 }
                 Event::Start(Tag::Emphasis | Tag::Strong | Tag::Link { .. } | Tag::Image { .. } | Tag::TableCell)
-                | Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Link | TagEnd::Image)
-                | Event::InlineHtml(_) => continue,
-                Event::Start(Tag::CodeBlock(kind)) => {
-                    is_code = true;
-                    if matches!(kind, CodeBlockKind::Fenced(_)) && !is_closed(source) && flaw.is_none() {
-                        flaw = Some(format!("has a code fence on line {} that is never closed", line(span.start)));
-                    }
+                | Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Link | TagEnd::Image) => continue,
+                Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) if !is_closed(source) && flaw.is_none() => {
+                    flaw = Some(format!("has a code fence on line {} that is never closed", line(span.start)));
                 }
-                Event::End(TagEnd::CodeBlock) => is_code = false,
+                Event::End(TagEnd::HtmlBlock) => words = COMMENT.replace_all(&words, "").into(),
                 Event::End(TagEnd::Heading(_)) => headings.push((spaced(&words), span.start)),
                 _ => {}
             }
-            rules.extend(sentences(&spaced(&words)).filter(|it| NORMATIVE.is_match(it)).map(String::from));
+            match is_code {
+                true if rules.lead().is_some() => words.lines().for_each(|line| rules.add(line)),
+                true => {}
+                false => rules.add(&words),
+            }
             words.clear();
+            is_code = matches!(event, Event::Start(Tag::CodeBlock(_)));
+            match event {
+                Event::Start(Tag::List(_) | Tag::CodeBlock(_) | Tag::Table(_) | Tag::BlockQuote(_)) => rules.enter(),
+                Event::End(TagEnd::List(_) | TagEnd::CodeBlock | TagEnd::Table | TagEnd::BlockQuote(_)) => {
+                    rules.leave()
+                }
+                _ => {}
+            }
         }
+        let is_page = || {
+            let start: String = text.trim_start().chars().take(14).collect();
+            ["<!doctype html", "<html"].iter().any(|mark| start.to_lowercase().starts_with(mark))
+        };
         let conflict = || format!("\n{text}").find("\n<<<<<<< ").filter(|_| text.contains("\n>>>>>>> "));
-        let flaw = flaw
+        let flaw = is_page()
+            .then(|| "is a web page, and not its Markdown source".into())
+            .or(flaw)
             .or_else(|| conflict().map(|at| format!("has a merge conflict on line {}", line(at))))
             .or_else(|| headings.is_empty().then(|| "has no heading, so it is no Markdown document".into()));
-        (Self { text, headings, rules }, flaw)
+        (Self { text, headings, rules: rules.found }, flaw)
     }
 
     pub fn rules_missing_from(&self, other: &Self) -> Vec<String> {
-        let mut seen: HashSet<_> = other.rules.iter().collect();
-        self.rules.iter().filter(|rule| seen.insert(rule)).cloned().collect()
+        let mut seen: HashSet<_> = other.rules.iter().map(|rule| gist(rule)).collect();
+        self.rules.iter().filter(|rule| seen.insert(gist(rule))).cloned().collect()
     }
 
     /// The same text, with `rules` in a section at its end.
     pub fn keeping(&self, rules: &[String]) -> String {
         let escaped = |rule: &String| {
-            rule.chars()
-                .flat_map(|c| "\\`*_[]<>&#|".contains(c).then_some('\\').into_iter().chain([c]))
-                .collect::<String>()
+            // Nor may its start read as a list, or a fence.
+            let start = rule.find(|c: char| !c.is_ascii_digit());
+            let is_markup = |at, c| "\\`*_[]<>&#|".contains(c) || (Some(at) == start && "-+.)~".contains(c));
+            let escape = |(at, c)| is_markup(at, c).then_some('\\').into_iter().chain([c]);
+            rule.char_indices().flat_map(escape).collect::<String>()
         };
         let items: String = rules.iter().map(|rule| format!("- {}\n", escaped(rule))).collect();
         format!("{}\n\n## Retained rules\n\n{items}", self.text.trim_end())
     }
+}
+
+/// A rule that ends in a colon goes on in each line of the list, table, quotation or code that follows it.
+#[derive(Default)]
+struct Rules {
+    found: Vec<String>,
+    /// The last words read, if they are such a rule.
+    open: Option<String>,
+    /// One for each block that the reader is in.
+    leads: Vec<Option<String>>,
+}
+
+impl Rules {
+    fn lead(&self) -> Option<&String> {
+        self.leads.last()?.as_ref()
+    }
+
+    fn add(&mut self, words: &str) {
+        for sentence in sentences(&spaced(words)).filter(|it| !it.is_empty()) {
+            let rule = match self.lead() {
+                Some(lead) => Some(format!("{lead} {sentence}")),
+                None => NORMATIVE.is_match(sentence).then(|| sentence.into()),
+            };
+            self.open = rule.as_deref().filter(|rule| rule.ends_with(':')).map(shortened);
+            self.found.extend(rule);
+        }
+    }
+
+    fn enter(&mut self) {
+        let lead = self.open.take().or_else(|| self.lead().cloned());
+        self.leads.push(lead);
+    }
+
+    fn leave(&mut self) {
+        self.leads.pop();
+        self.open = None;
+    }
+}
+
+/// A lead is repeated in each of its items, so a long one is cut to the words from its key word on.
+fn shortened(lead: &str) -> String {
+    if lead.len() <= LONGEST_LEAD {
+        return lead.into();
+    }
+    let rest = &lead[NORMATIVE.find(lead).map_or(0, |word| word.start())..];
+    format!("…{} …:", rest[..rest.floor_char_boundary(LONGEST_LEAD)].trim_end())
+}
+
+/// Without what changes when a list gains an item.
+fn gist(rule: &str) -> &str {
+    rule.strip_suffix("; and").or(rule.strip_suffix(", and")).unwrap_or(rule).trim_end_matches(['.', ';', ','])
 }
 
 /// An open fence runs to the end of the document, so its last line is no fence like its first.
@@ -148,10 +221,15 @@ fn spaced(words: &str) -> String {
     words.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// A sentence ends at a stop that a capital follows, so `e.g. this` stays whole.
+/// A sentence ends at any stop but an abbreviation's, since the next may start with a name in lower case.
 fn sentences(text: &str) -> impl Iterator<Item = &str> {
     let ends = |(at, _): &(usize, &str)| {
-        text[..*at].ends_with(['.', '!', '?']) && text[at + 1..].starts_with(char::is_uppercase)
+        let word = text[..*at].rsplit([' ', '(']).next().unwrap_or_default().to_lowercase();
+        match &*word {
+            "e.g." | "i.e." | "cf." | "vs." => false,
+            "etc." => text[at + 1..].starts_with(char::is_uppercase),
+            _ => word.ends_with(['.', '!', '?']),
+        }
     };
     let mut start = 0;
     text.match_indices(' ').filter(ends).map(|(at, _)| at).chain([text.len()]).map(move |end| {

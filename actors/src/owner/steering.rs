@@ -37,8 +37,12 @@ pub fn meaning(state: &State, input: Input, autonomous: bool, now: Time) -> Mean
             // A document has one migration at a time.
             let migrations =
                 state.goals().map(|it| &it.goal).filter(|it| it.terms.adopts.is_some() && terms.adopts.is_some());
-            let migrations: Vec<_> = migrations.filter(|it| it.status == GoalStatus::Open).collect();
-            if let Some(same) = migrations.iter().find(|it| it.terms.adopts == terms.adopts) {
+            let unfinished = [GoalStatus::Open, GoalStatus::Deferred, GoalStatus::Disabled];
+            let migrations: Vec<_> = migrations.filter(|it| unfinished.contains(&it.status)).collect();
+            let has_gates = |gates: &[_]| spec.gates.is_empty() || spec.gates == gates;
+            if let Some(same) =
+                migrations.iter().find(|it| it.terms.adopts == terms.adopts && has_gates(&it.spec.gates))
+            {
                 return Ok((Vec::new(), Some(same.id.to_string())));
             }
             let replaced =

@@ -85,7 +85,7 @@ pub fn document(page: &mut String, DocumentState { path, flaw, accepted, restore
     match (flaw, accepted) {
         (None, _) => say!(page, "{path} is sound, and has all its rules."),
         (Some(flaw), Some(commit)) if *restored => {
-            say!(page, "{path} {flaw}\nIt is back as it was in {}.", commit.short())
+            say!(page, "{path} is back as it was in {}. What was wrong: it {flaw}", commit.short())
         }
         _ => {}
     }
