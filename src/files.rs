@@ -2,11 +2,12 @@
 
 use std::env;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use ascender_actors::model::{Code, Doing, Fault, Result};
+use ascender_actors::model::{Code, Digest, Doing, Fault, Result};
+use sha2::{Digest as _, Sha256};
 
 /// After a crash the file is either whole or as it was. Only its owner can read it.
 pub fn write_durably(path: &Path, bytes: &[u8]) -> Result<()> {
@@ -41,6 +42,17 @@ pub fn copy_files(from: &Path, to: &Path) -> Result<()> {
         file.map_or(Ok(()), |file| fill_durably(&to.join(entry.file_name()), file))?;
     }
     Ok(())
+}
+
+/// Without holding all of it in memory.
+pub fn digest_of(file: &Path) -> io::Result<Digest> {
+    let (mut reader, mut hasher) = (BufReader::with_capacity(1 << 16, File::open(file)?), Sha256::new());
+    while let chunk @ [_, ..] = reader.fill_buf()? {
+        hasher.update(chunk);
+        let read = chunk.len();
+        reader.consume(read);
+    }
+    Ok(Digest(hasher.finalize().into()))
 }
 
 pub fn sync_folder(folder: &Path) -> io::Result<()> {

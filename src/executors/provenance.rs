@@ -1,8 +1,6 @@
 //! What a run was made with: its prompt, its executor's settings and program, and its budgets.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -10,10 +8,10 @@ use ascender_actors::model::{Digest, Errand, Result, to_json};
 use ascender_actors::ports::Artifacts;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use sha2::{Digest as _, Sha256};
 
 use super::Task;
 use super::command::first_word;
+use crate::files::digest_of;
 use crate::settings::Adapter;
 
 /// An agent is large, so it is read once for each version.
@@ -34,21 +32,11 @@ impl Programs {
             let version = installed.filter_map(package).next().map(|package| package["version"].clone());
             known.insert(
                 key.clone(),
-                json!({ "name": name.file_name()?.to_str(), "version": version, "sha256": hash(&file)? }),
+                json!({ "name": name.file_name()?.to_str(), "version": version, "sha256": digest_of(&file).ok()? }),
             );
         }
         known.get(&key).cloned()
     }
-}
-
-fn hash(file: &Path) -> Option<Digest> {
-    let (mut reader, mut hasher) = (BufReader::with_capacity(1 << 16, File::open(file).ok()?), Sha256::new());
-    while let chunk @ [_, ..] = reader.fill_buf().ok()? {
-        hasher.update(chunk);
-        let read = chunk.len();
-        reader.consume(read);
-    }
-    Some(Digest(hasher.finalize().into()))
 }
 
 impl Task<'_> {

@@ -39,6 +39,11 @@ impl Service {
 
     pub fn install(root: &Path, options: &[String]) -> Result<Self> {
         let (service, program) = (Self::of(root)?, env::current_exe().doing("find the installed program")?);
+        if program.as_os_str().as_encoded_bytes().iter().any(|byte| b"\"'\\".contains(byte)) {
+            let message =
+                format!("systemd runs no program whose path has a quote or a backslash: {}", program.display());
+            return Err(Fault::new(Code::Usage, message, "install Ascender in another folder"));
+        }
         let words =
             ["-C".as_ref(), root.as_os_str(), "autonomous".as_ref()].into_iter().chain(options.iter().map(OsStr::new));
         let words = words.map(|word| quoted(word).map(|word| word.replace('$', "$$"))).collect::<Result<Vec<_>>>()?;

@@ -36,7 +36,10 @@ pub fn copy_artifacts(from: &Path, to: &Path) -> Result<()> {
 /// One moment of it, which appears whole or not at all. Writers go on meanwhile.
 fn copy_database(from: &Path, to: &Path, name: &str) -> Result<()> {
     let draft = to.join(format!("{name}.draft"));
-    if_present(fs::remove_file(&draft)).doing("clear an earlier copy")?;
+    // A log that an earlier database has left would be played into this one.
+    for end in [".draft", ".draft-journal", ".draft-wal", ".draft-shm", "-wal", "-shm"] {
+        if_present(fs::remove_file(to.join(format!("{name}{end}")))).doing("clear an earlier copy")?;
+    }
     let path = draft.as_os_str().as_encoded_bytes();
     connect(&from.join(name))?.execute("VACUUM INTO CAST(? AS TEXT)", [path]).in_ledger()?;
     connect(&draft)?.pragma_update(None, "journal_mode", "WAL").in_ledger()?;

@@ -126,7 +126,7 @@ pub fn damaged(what: impl fmt::Display) -> Fault {
     Fault::new(
         Code::LedgerDamaged,
         format!("the ledger failed verification: {what}"),
-        "`ascender ledger recover` sets the damage aside and keeps the rest; or restore the `ascender` folder inside .git from a backup",
+        "`ascender ledger recover` sets the damage aside and keeps the rest; or move the `ascender` folder inside .git aside, and `ascender restore` a backup",
     )
 }
 

@@ -97,7 +97,8 @@ pub enum ServiceRequest {
 impl Autonomous {
     /// So that a mistake shows now, and not in a service's log.
     pub fn check(options: &[String]) -> Result<()> {
-        let parsed = Self::augment_args(Command::new("autonomous").no_binary_name(true)).try_get_matches_from(options);
+        let parsed = Self::augment_args(Command::new("autonomous").no_binary_name(true).disable_help_flag(true))
+            .try_get_matches_from(options);
         parsed.map(drop).map_err(|error| {
             let said = error.to_string();
             let message = said.lines().next().unwrap_or_default().trim_start_matches("error: ");
