@@ -6,6 +6,7 @@ mod support;
 
 mod agents;
 mod agora;
+mod backups;
 mod bad_input;
 mod bench;
 mod brokers;
@@ -49,5 +50,6 @@ mod steering;
 mod tasks;
 mod tool_loop;
 mod toolchains;
+mod updates;
 mod users_work;
 mod vitals;

@@ -171,6 +171,27 @@ const ON_A_SEARCH: &[&str] = &[
     "events --limit 0",
 ];
 
+/// `../new.md` rewords the document's one rule, and `../source` passes for a checkout of Ascender.
+const ON_A_DOCUMENT: &[&str] = &[
+    "update download ../new.md",
+    "update explain",
+    "update resolve --keep-rules --decision 'Both hold'",
+    "update list",
+    "update apply",
+    "update check",
+    "update restore",
+    "self-evolution source ../source",
+    "self-evolution always",
+    "self-evolution auto",
+    "add-goal Mend --target self --necessity-evidence 'It stalls' --lower-impact-insufficient",
+    "self-evolution never",
+    "self-evolution status",
+    "service install -- --jobs 1",
+    "service uninstall",
+    "backup ../backup",
+    "events --limit 0",
+];
+
 /// `m1` is a viewer, and `m2` a broker that has done one run.
 const ON_A_LISTENING_OWNER: &[&str] = &[
     "peer invite --role viewer --address 127.0.0.1:9",
@@ -186,7 +207,8 @@ const ON_A_LISTENING_OWNER: &[&str] = &[
 const ANYWHERE: &[&str] = &["demo ../demo"];
 
 /// `mcp` has no reply. `peer discover` sends mDNS, so its reply is seen only in the test that has a network of its own.
-const FAILING: &[&str] = &["mcp --role nobody", "peer discover --wait never"];
+/// A rollback needs a version to go back from.
+const FAILING: &[&str] = &["mcp --role nobody", "peer discover --wait never", "self-evolution rollback"];
 
 const CONTRACT: &str = "[[outcome]]\nname = 'sums'\nsource = './trial.json'\nindependent = true\n\
     evidence_kind = 'real_user'\nexperiment_id = 'e1'\ndirection = 'max'\ntarget = 0.8\nrandomized = true\nvalue_per_success = 1\n";
@@ -267,6 +289,17 @@ fn every_commands_json_fits_its_schema() {
     list.run(&contest(&(agent(CLIMB) + &metric("value", READ, "exact = true"))), ON_A_SEARCH);
 
     list.run(&contest(&metric("value", READ, "exact = true")), ON_A_TASK);
+
+    let governed = Product::new(&[("SPEC.md", "# A\n\nIt MUST add.\n")], "[product]\nspecification = 'SPEC.md'\n");
+    governed.write("../new.md", "# A\n\nIt MUST sum.\n");
+    governed.write("SPEC.md", "Broken\n");
+    governed.write("../source/Cargo.toml", "[package]\nname = 'ascender'\n");
+    for step in [&["init", "-q"][..], &["add", "-A"], &["commit", "-qm", "Start"]] {
+        governed.git(&[&["-C", "../source"], step].concat());
+    }
+    list.run(&governed, ON_A_DOCUMENT);
+    governed.sh("mv .git/ascender ../aside");
+    list.run(&governed, &["restore ../backup"]);
 
     let recorded = calc(FIX);
     list.run(&recorded, ON_A_RECORD);
