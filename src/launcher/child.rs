@@ -5,11 +5,11 @@ use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 use std::{env, fmt, fs, thread};
 
-use ascender_actors::model::{Doing, Fault, Input, Result, to_json};
+use ascender_actors::model::{Code, Doing, Fault, Input, Result, to_json};
 use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
 use wait_timeout::ChildExt;
 
-use super::{Build, Launch, VARIABLE, Versions};
+use super::{Build, Launch, VARIABLE, Versions, exit_status};
 use crate::files::if_present;
 use crate::node::{Inbox, interruption};
 
@@ -17,6 +17,7 @@ use crate::node::{Inbox, interruption};
 pub const PULSE: &str = "self/pulse";
 pub const GLANCE: Duration = Duration::from_millis(200);
 const CLOSE_GLANCE: Duration = Duration::from_millis(10);
+const SIGNAL_LAG: Duration = Duration::from_secs(2);
 /// For a version that is being rolled back to stop by itself.
 const GRACE: Duration = Duration::from_secs(20);
 
@@ -82,6 +83,12 @@ impl<'a> Owner<'a> {
     fn watch(&mut self, how_long: Duration) -> Result<Option<End>> {
         let (is_recalled, is_stopping) = (self.versions.is_recalled(), interruption()?.is_cancelled());
         if let Some(status) = self.process.wait_timeout(how_long).doing("wait for the owner")? {
+            // A signal to the whole group can end the owner before it is heard here.
+            let (since, token) = (Instant::now(), interruption()?);
+            let may_be_ours = self.asked.is_none() && exit_status(status) == Code::Interrupted.exit_status();
+            while may_be_ours && !token.is_cancelled() && since.elapsed() < SIGNAL_LAG {
+                thread::sleep(CLOSE_GLANCE);
+            }
             return Ok(Some(if self.asked.is_some() && !is_stopping { End::Recalled } else { End::Exited(status) }));
         }
         if (is_recalled || is_stopping) && self.asked.is_none() {

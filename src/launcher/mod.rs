@@ -7,11 +7,12 @@ pub mod kernel;
 mod service;
 mod versions;
 
-use std::env;
 use std::os::unix::process::{CommandExt, ExitStatusExt, parent_id};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
+use std::{env, mem};
 
 use ascender_actors::model::{
     Code, Controller, Digest, Fault, FaultClass, Input, Occasion, Result, Symptom, VersionStatus, to_json,
@@ -34,7 +35,7 @@ const STEADY: Duration = Duration::from_secs(10 * 60);
 const MOST_CRASHES: u32 = 3;
 
 /// What a launcher tells the process that it starts.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Launch {
     /// Others inherit the variable, and have another parent.
     parent: u32,
@@ -43,15 +44,22 @@ pub struct Launch {
     pub runtime: Option<Digest>,
     /// Cycles that earlier processes of the same command have done, if there were any.
     pub resumes: Option<u64>,
+    /// `verify` is asked only whether this version can read the ledger.
+    pub ledger_only: bool,
 }
 
 impl Launch {
+    /// Settled once, since a command can outlive its parent.
     pub fn ours() -> Option<Self> {
-        serde_json::from_str(&env::var(VARIABLE).ok()?).ok().filter(|launch: &Self| launch.parent == parent_id())
+        static OURS: LazyLock<Option<Launch>> = LazyLock::new(|| {
+            serde_json::from_str(&env::var(VARIABLE).ok()?).ok().filter(|launch: &Launch| launch.parent == parent_id())
+        });
+        OURS.clone()
     }
 
     fn by_us(versions: &Versions) -> Self {
-        Self { parent: std::process::id(), installed: versions.installed.clone(), runtime: None, resumes: None }
+        let (parent, installed) = (std::process::id(), versions.installed.clone());
+        Self { parent, installed, runtime: None, resumes: None, ledger_only: false }
     }
 
     /// It has loaded the state, and holds the ledger.
@@ -63,7 +71,7 @@ impl Launch {
 /// Hands any other command to the version that is active, if Ascender has made one. Returns only if there is none.
 pub fn delegate(directory: &Path) -> Result<()> {
     // Most people never have one, and should not pay for a look at the repository.
-    if !versions::shelf().is_ok_and(|shelf| shelf.is_dir()) || Launch::ours().is_some() {
+    if Launch::ours().is_some() || !versions::shelf().is_ok_and(|shelf| shelf.is_dir()) {
         return Ok(());
     }
     let Ok(versions) = Repository::find(directory).and_then(Versions::of) else { return Ok(()) };
@@ -86,7 +94,7 @@ pub fn supervise(directory: &Path, is_endless: bool, console: &dyn Console) -> R
     let versions = Versions::of(Repository::find(directory)?)?;
     let _lock = versions.lock()?.ok_or_else(crate::node::another_owner)?;
     interruption()?;
-    let mut launcher = Launcher { versions, console, is_endless, resumes: None, crashes: 0 };
+    let mut launcher = Launcher { versions, console, is_endless, resumes: None, crashes: 0, hands_over: false };
     loop {
         if let Some(status) = launcher.turn()? {
             return Ok(status);
@@ -105,6 +113,8 @@ struct Launcher<'a> {
     /// `None` until an owner has been healthy.
     resumes: Option<u64>,
     crashes: u32,
+    /// The last owner has made way for a new version. Only an owner knows whether the policy still allows one.
+    hands_over: bool,
 }
 
 impl Launcher<'_> {
@@ -112,7 +122,7 @@ impl Launcher<'_> {
     fn turn(&mut self) -> Result<Option<u8>> {
         pause(Duration::ZERO)?;
         self.versions.settle()?.iter().for_each(|news| self.console.notice(news));
-        let trial = self.versions.begin_trial()?;
+        let trial = if mem::take(&mut self.hands_over) { self.versions.begin_trial()? } else { None };
         let build = trial.clone().map_or_else(|| self.versions.active(), |build| Ok(Some(build)))?;
         let runtime = build.as_ref().map_or_else(|| self.versions.installed(), |build| build.binary);
         let launch = Launch { runtime: Some(runtime), resumes: self.resumes, ..Launch::by_us(&self.versions) };
@@ -141,13 +151,14 @@ impl Launcher<'_> {
         let next = self.versions.record()?.next;
         match end {
             End::Exited(status) if status.success() && next.is_some() && !is_stopping => {
-                self.resumes = next.map(|build| build.cycles_done);
+                (self.resumes, self.hands_over) = (next.map(|build| build.cycles_done), true);
                 Ok(None)
             }
             End::Recalled => Ok(None),
             End::Exited(status) if is_stopping || !is_a_crash(status) => Ok(Some(exit_status(status))),
             end => {
-                self.crashes = if started.elapsed() > STEADY { 1 } else { self.crashes + 1 };
+                let was_steady = occasion == Occasion::Running && started.elapsed() > STEADY;
+                self.crashes = if was_steady { 1 } else { self.crashes + 1 };
                 self.after_crash(&end, occasion, runtime, build.is_some())
             }
         }

@@ -11,6 +11,7 @@ use ascender_actors::model::{Code, Digest, Doing, Fault, Input, InputId, Result,
 use ascender_actors::ports::Clock;
 use serde::{Deserialize, Serialize};
 
+use super::child::pause;
 use super::{Launch, VARIABLE};
 use crate::files::{acquired, if_present, lock_file, make_private_folder, read_if_present, user_folder, write_durably};
 use crate::git::Repository;
@@ -22,6 +23,8 @@ pub const TRIAL: &str = "self/trial";
 const RECORD: &str = "self/versions.json";
 /// A person's wish to roll back. It names the build, so it cannot undo two.
 const RECALL: &str = "self/recall";
+/// Beside the copy of a ledger, while that is being put back.
+const REWINDING: &str = "rewinding";
 /// Versions that can still be gone back to.
 const KEPT: usize = 3;
 
@@ -118,6 +121,14 @@ impl Versions {
         self.save(&Record { next: Some(build), ..self.record()? })
     }
 
+    /// From the owner too, when the policy no longer allows the version that waits.
+    pub fn unstage(&self, why: &str) -> Result<()> {
+        let mut record = self.record()?;
+        let Some(build) = record.next.take() else { return Ok(()) };
+        self.tell(&build, VersionStatus::Refused, Some(why))?;
+        self.save(&record).map(|()| self.discard(&build))
+    }
+
     /// `None` while a launcher has it.
     pub(super) fn lock(&self) -> Result<Option<File>> {
         make_private_folder(&self.state).and_then(|()| make_private_folder(&self.state.join("self")))?;
@@ -144,6 +155,9 @@ impl Versions {
                 news.extend(self.roll_back(VersionStatus::Withdrawn, "the owner rolled it back")?);
             }
             fs::remove_file(self.state.join(RECALL)).doing("finish a rollback")?;
+        }
+        if self.active()?.is_some_and(|build| self.before(&build).join(REWINDING).exists()) {
+            news.extend(self.roll_back(VersionStatus::RolledBack, "it kept crashing")?);
         }
         let record = self.record()?;
         if record.installed != self.installed() || (!record.builds.is_empty() && self.active()?.is_none()) {
@@ -220,7 +234,7 @@ impl Versions {
     /// Only if `stable` cannot read the ledger does the earlier one come back, with each input and each call since.
     fn rewind(&self, build: &Build, stable: Option<&Build>, on_trial: bool) -> Result<Option<PathBuf>> {
         let (_locks, before) = (seize(&self.state)?, self.before(build));
-        let (begun, inbox) = (before.join("rewinding"), Inbox::of(&self.state));
+        let (begun, inbox) = (before.join(REWINDING), Inbox::of(&self.state));
         let aside = self.state.join(format!("damaged/{}-{:.8}", build.version.change, build.name.to_string()));
         if !begun.exists() {
             if !before.exists() || self.is_readable_by(stable)? {
@@ -250,18 +264,26 @@ impl Versions {
     }
 
     fn is_readable_by(&self, stable: Option<&Build>) -> Result<bool> {
-        let mut verify = Command::new(stable.map_or(Ok(self.installed.clone()), Build::program)?);
+        let intact = stable.and_then(|build| build.checked_program().ok());
+        let mut verify = Command::new(intact.unwrap_or_else(|| self.installed.clone()));
         verify.arg("-C").arg(&self.repository.root).arg("verify");
-        verify.env(VARIABLE, to_json(&Launch::by_us(self)));
+        verify.env(VARIABLE, to_json(&Launch { ledger_only: true, ..Launch::by_us(self) }));
         let status = verify
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .status()
             .doing("check the ledger")?;
-        Ok(![Code::LedgerDamaged, Code::NewerFormat]
-            .iter()
-            .any(|code| status.code() == Some(code.exit_status().into())))
+        // A check that was cut short is no verdict either way.
+        if status
+            .code()
+            .is_none_or(|code| [Code::Io, Code::Interrupted].iter().any(|it| code == i32::from(it.exit_status())))
+        {
+            pause(Duration::ZERO)?;
+            let hint = "`ascender verify` may say why; the rollback goes on at the next start";
+            return Err(Fault::new(Code::Io, "could not check the ledger for a rollback", hint));
+        }
+        Ok(status.success())
     }
 
     pub(super) fn is_recalled(&self) -> bool {

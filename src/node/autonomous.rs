@@ -60,7 +60,9 @@ impl Node {
         force_discovery: bool,
         listen: Option<SocketAddr>,
     ) -> Result<State> {
-        let settings = self.settings_for_work()?;
+        // Nobody is waiting to be asked about an edited settings file, and a trial would time out on the question.
+        let follows = Launch::ours().is_some_and(|launch| launch.resumes.is_some());
+        let settings = if follows { self.settings_in_force(&self.state()?) } else { self.settings_for_work() }?;
         let (ownership, state) = (self.become_owner()?, self.state()?);
         let lineup = self.lineup(&state, selection)?;
         for executor in self.billing(&state)?.iter().filter(|_| settings.executor.is_none()) {
@@ -110,11 +112,15 @@ impl Node {
                 }
                 Err(fault) => owner.commit(blocked(&owner.state(), autonomy.drop_detour(), fault))?,
             }
-            match self.versions(&owner.state()).and_then(|versions| versions.in_force()) {
-                Ok(new) => settings = new.or_detected(&self.repository.root),
+            match self.settings_in_force(&owner.state()) {
+                Ok(new) => settings = new,
                 Err(fault) => self.console.notice(&format!("{fault}; the earlier settings hold")),
             }
         }
+    }
+
+    pub(super) fn settings_in_force(&self, state: &State) -> Result<Settings> {
+        Ok(self.versions(state)?.in_force()?.or_detected(&self.repository.root))
     }
 
     /// Hands a job to the autonomous owner, and shows its progress. Returns the state at its end, or `None` if the

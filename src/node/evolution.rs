@@ -1,15 +1,16 @@
 //! `self-evolution`: the one pipeline, turned on Ascender's own source, and the making of a version from what it accepts.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::{fs, thread};
 
 use ascender_actors::model::text::{headline, some_of};
 use ascender_actors::model::{
-    Branch, Code, Doing, Event, EvolutionMode, Fault, Gate, GoalId, GoalStatus, Input, Recorded, Result, Scope, Terms,
-    Tree, Version, VersionStatus,
+    Branch, Code, Doing, Event, EvolutionMode, Fault, Gate, Goal, GoalId, GoalStatus, Input, Recorded, Result, Run,
+    RunId, Scope, Terms, Tree, Version, VersionStatus,
 };
-use ascender_actors::ports::{Bench, Clock};
+use ascender_actors::ports::{Bench, Clock, Inbox as _};
 use ascender_actors::{Autonomy, evolution};
 use serde_json::{Value, json};
 
@@ -17,7 +18,7 @@ use super::job::usage;
 use super::reply::{Controlled, Reply, SelfEvolution};
 use super::request::{EvolutionRequest, Remit};
 use super::session::{LOOK_AGAIN, Owner, SystemClock};
-use super::{Machinery, Node, interruption};
+use super::{Inbox, Machinery, Node, interruption};
 use crate::bases::Bases;
 use crate::checks::Audition;
 use crate::checks::guards::Globs;
@@ -61,8 +62,13 @@ impl Node {
                 return Ok(Reply::Controlled(Controlled { id, queued: false, verb: "Rolled back the version" }));
             }
         }
-        let state = self.state()?;
+        let (waiting, state) = (Inbox::of(&self.folder).list()?, self.state()?);
         let settings = self.settings_to_show(&state)?.0.evolution;
+        // The launcher's last word waits in the inbox until somebody writes the ledger.
+        let inputs = state.inputs.values().cloned().chain(waiting.into_iter().filter_map(|(_, input)| input.ok()));
+        let told = inputs.filter_map(|input| if let Input::Version(version) = input { Some(version) } else { None });
+        let known: BTreeMap<_, _> =
+            state.runtime.versions.iter().cloned().chain(told).map(|it| (it.change, it)).collect();
         let unfinished = state.goals().map(|it| &it.goal).filter(|it| it.branch.is_itself());
         let unfinished =
             unfinished.filter(|it| matches!(it.status, GoalStatus::Open | GoalStatus::Deferred | GoalStatus::Disabled));
@@ -72,7 +78,7 @@ impl Node {
             source: settings.source,
             branch: EVOLVED,
             active: versions.active()?.map(|build| build.version.change),
-            versions: state.runtime.versions.iter().rev().cloned().collect(),
+            versions: known.into_values().rev().collect(),
             goals: unfinished.map(|goal| goal.id).collect(),
             faults: state.runtime.incidents.iter().filter(|it| it.runtime == state.runtime.running).cloned().collect(),
             kernel: KERNEL,
@@ -100,6 +106,18 @@ impl Node {
         }
     }
 
+    /// The parent of any other is not in this repository.
+    pub(super) fn product_run(&self, id: RunId) -> Result<Run> {
+        let run = self.find_run(id)?;
+        if self.find::<Goal>(run.goal.0)?.is_some_and(|goal| goal.branch.is_itself()) {
+            let hint = format!(
+                "`ascender run show {id}` has its diff, and what was accepted is on {EVOLVED} in the source checkout"
+            );
+            return Err(usage(format!("{id} is a run on Ascender itself"), hint));
+        }
+        Ok(run)
+    }
+
     pub(super) fn work_on_itself(&self, owner: &Owner, goal: GoalId, settings: &Settings) -> Result<()> {
         let state = owner.state();
         let machinery =
@@ -114,6 +132,14 @@ impl Node {
     /// Builds what has been accepted, if anything has. Returns whether the launcher has a version to start.
     pub(super) fn stage_version(&self, owner: &Owner, autonomy: &Autonomy, settings: &Settings) -> Result<bool> {
         let (state, now) = (owner.state(), SystemClock.now());
+        let versions = Versions::of(self.repository.clone())?;
+        if let Some(mut waiting) = versions.record()?.next {
+            if settings.evolution.in_effect() == EvolutionMode::Never {
+                return versions.unstage("self-evolution was switched off before it ran").map(|()| false);
+            }
+            waiting.cycles_done = autonomy.cycles_done();
+            return versions.stage(waiting).map(|()| true);
+        }
         // The launcher's word on the last one may not have been heard yet.
         let is_told = |input: &Input| matches!(input, Input::Version(_));
         let unbuilt = evolution::unbuilt(&state, settings.evolution.in_effect(), now);
@@ -124,6 +150,9 @@ impl Node {
             .own_machinery(settings, false)
             .and_then(|it| until_interrupted(&it, || build(&it, &line.tree())))
         {
+            Ok(Ok(_)) if self.settings_in_force(&owner.state())?.evolution.in_effect() == EvolutionMode::Never => {
+                return Ok(false);
+            }
             Ok(Ok(program)) => {
                 let build = Build::shelve(
                     version.clone(),
@@ -131,7 +160,7 @@ impl Node {
                     settings.evolution.health_timeout,
                     autonomy.cycles_done(),
                 )?;
-                Versions::of(self.repository.clone())?.stage(build).map(|()| version)?
+                versions.stage(build).map(|()| version)?
             }
             Ok(Err(why)) => {
                 self.console.notice(&format!("Ascender's version {} is refused: {why}", version.change));
@@ -173,12 +202,13 @@ impl Node {
 }
 
 fn source(folder: &Path) -> Result<Repository> {
-    let repository = Repository::find(folder)?;
+    let hint = "`ascender self-evolution source DIR` names a clone of its source";
+    let other = || usage(format!("{} is no checkout of Ascender", folder.display()), hint);
+    let repository =
+        Repository::find(folder).map_err(|it| if it.code == Code::NotARepository { other() } else { it })?;
     let manifest = repository.file(&repository.head()?, "Cargo.toml")?.unwrap_or_default();
     let manifest: toml::Table = toml::from_slice(&manifest).unwrap_or_default();
     let name = manifest.get("package").and_then(|package| package.get("name")?.as_str());
-    let other =
-        || usage(format!("{} is no checkout of Ascender", repository.root.display()), "name a clone of its source");
     (name == Some(env!("CARGO_PKG_NAME"))).then(|| repository.clone()).ok_or_else(other)
 }
 

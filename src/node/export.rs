@@ -31,7 +31,7 @@ const WORDED: [&str; 5] = ["goal", "claimed", "established", "caveats", "version
 
 impl Node {
     pub(super) fn export(&self, id: RunId, folder: &Path) -> Result<Bundled> {
-        let (run, state, store) = (self.find_run(id)?, self.state()?, Store::open(&self.folder, u64::MAX)?);
+        let (run, state, store) = (self.product_run(id)?, self.state()?, Store::open(&self.folder, u64::MAX)?);
         let outcome = run.outcome().ok_or_else(|| usage(format!("{id} has not ended"), "export it when it has"))?;
         let (now, conditions) = (self.settings_to_show(&state)?.0, pinned::<Conditions>(&store, run.conditions)?);
         let then = conditions.as_ref().map(settings_of).transpose()?;

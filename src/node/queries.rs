@@ -160,6 +160,9 @@ impl Node {
     pub(super) fn verify(&self) -> Result<Verified> {
         let Some(ledger) = Ledger::open(&self.folder)? else { return Ok(Verified::default()) };
         let events = ledger.verify()?;
+        if crate::launcher::Launch::ours().is_some_and(|launch| launch.ledger_only) {
+            return Ok(Verified::default());
+        }
         let artifacts = Store::open(&self.folder, u64::MAX)?.verify()?;
         let mut changes = ledger.newest::<Change>(0)?;
         changes.retain(|change| !change.branch.is_itself());

@@ -67,7 +67,7 @@ impl Node {
     }
 
     pub(super) fn replay(&self, id: RunId) -> Result<Rerun> {
-        let (run, now) = (self.find_run(id)?, self.settings_for_work()?);
+        let (run, now) = (self.product_run(id)?, self.settings_for_work()?);
         let conditions = self.conditions(&Store::open(&self.folder, u64::MAX)?, &run)?;
         // One at a time, in one place, so that the next clears whatever a killed one has left.
         let folder = self.folder.join("work/replay");
