@@ -11,14 +11,14 @@ use crate::support::*;
 const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/mcp/bin/python");
 const CLIENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/mcp_client.py");
 
-struct Session {
+pub struct Session {
     server: Running,
     replies: Lines<BufReader<ChildStdout>>,
     last_id: u64,
 }
 
 impl Session {
-    fn start(product: &Product, args: &[&str]) -> Self {
+    pub fn start(product: &Product, args: &[&str]) -> Self {
         let mut command = product.ascender(&[&["mcp"], args].concat());
         let mut server = command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let replies = BufReader::new(server.stdout.take().unwrap()).lines();
@@ -59,7 +59,7 @@ impl Session {
 
     /// Returns the envelope.
     #[track_caller]
-    fn call(&mut self, name: &str, arguments: Value) -> Value {
+    pub fn call(&mut self, name: &str, arguments: Value) -> Value {
         let result = self.ask("tools/call", json!({ "name": name, "arguments": arguments }))["result"].take();
         let envelope = &result["structuredContent"];
         assert_eq!(result["isError"], envelope["ok"] == false, "{result}");
