@@ -1,12 +1,16 @@
 //! What one text of the document changes in another. The same two texts always give the same answer.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use similar::{Algorithm, TextDiff};
 
 use super::Document;
+
+/// In both texts together. A diff's cost grows with the square of it.
+const MOST_LINES: usize = 20_000;
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Delta {
@@ -25,7 +29,14 @@ impl Delta {
         let titles = |of: &BTreeMap<&str, Vec<&str>>, wanted: &dyn Fn(&str) -> bool| {
             of.keys().filter(|title| wanted(title)).map(|title| (*title).into()).collect()
         };
-        let diff = TextDiff::configure().algorithm(Algorithm::Patience).diff_lines(&old.text, &new.text);
+        let mut differ = TextDiff::configure();
+        if old.text.lines().count() + new.text.lines().count() <= MOST_LINES {
+            differ.algorithm(Algorithm::Patience);
+        } else {
+            // A deadline that has passed gives one hunk, and unlike a timeout the same one each time.
+            differ.deadline(Instant::now() - Duration::from_millis(1));
+        }
+        let diff = differ.diff_lines(&old.text, &new.text);
         Self {
             sections_added: titles(&after, &|title| !before.contains_key(title)),
             sections_removed: titles(&before, &|title| !after.contains_key(title)),

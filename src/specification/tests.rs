@@ -65,3 +65,14 @@ fn kept_rules_read_back_as_they_were() {
     let merged = new.keeping(&old.rules_missing_from(&new));
     assert_eq!(Document::as_it_is(merged.as_bytes()).rules, old.rules);
 }
+
+#[test]
+fn very_long_texts_differ_in_one_hunk() {
+    let text = |verb: &str| {
+        let sections: String = (0..10_000).map(|n| format!("\n## S{n}\n\nIt MUST {verb} {n}.\n")).collect();
+        Document::as_it_is(sections.as_bytes())
+    };
+    let delta = Delta::between(&text("add"), &text("sum"), "SPEC.md");
+    assert_eq!((delta.rules_removed.len(), delta.diff.matches("\n@@ ").count()), (10_000, 1));
+    assert!(delta.diff.contains("\n-## S5000\n") && delta.diff.contains("\n+## S5000\n"));
+}
