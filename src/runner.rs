@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use ascender_actors::model::{CommandLine, Doing, Fault, Result};
+use ascender_actors::model::{CommandLine, Doing, Fault, Result, Service};
 use parking_lot::RwLock;
 use tokio_util::sync::CancellationToken;
 
-use crate::sandbox::{Cancel, Exit, Finished, Grants, Invocation, Reach, Sandbox, Streams, Workspace};
+use crate::sandbox::{
+    Cancel, Exit, Finished, Grants, Invocation, Need, Reach, Sandbox, Streams, UNSERVED, UNSERVED_SIGN, Workspace,
+};
 
 pub struct Runner {
     sandbox: Box<dyn Sandbox>,
+    services: Vec<Service>,
     cancel: Cancel,
     cancelled: CancellationToken,
     /// Shared by ordinary commands, and held alone by one that is being timed.
@@ -17,9 +20,9 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(sandbox: Box<dyn Sandbox>) -> Result<Self> {
+    pub fn new(sandbox: Box<dyn Sandbox>, services: Vec<Service>) -> Result<Self> {
         let cancel = Cancel::new().doing("prepare for interruption")?;
-        Ok(Self { sandbox, cancel, cancelled: CancellationToken::new(), machine: RwLock::default() })
+        Ok(Self { sandbox, services, cancel, cancelled: CancellationToken::new(), machine: RwLock::default() })
     }
 
     pub fn sandbox(&self) -> &dyn Sandbox {
@@ -35,6 +38,7 @@ impl Runner {
             timeout,
             reach: Reach::Sealed,
             collect: None,
+            services: Vec::new(),
             grants: Grants::default(),
         };
         Command { runner: self, invocation, alone: false }
@@ -87,6 +91,17 @@ impl<'a> Command<'a> {
         self
     }
 
+    /// The product's services run beside it.
+    pub fn served(mut self, need: Need) -> Self {
+        self.invocation.services.extend(self.runner.services.iter().map(|service| (service.clone(), need)));
+        self
+    }
+
+    pub fn beside(mut self, program: Option<Service>) -> Self {
+        self.invocation.services.extend(program.map(|program| (program, Need::Required)));
+        self
+    }
+
     pub fn alone(self, alone: bool) -> Self {
         Self { alone, ..self }
     }
@@ -109,6 +124,11 @@ impl Ran {
     pub fn failure(&self) -> Option<String> {
         Some(match self.finished.exit {
             Exit::Code(0) => return None,
+            Exit::Code(UNSERVED)
+                if let Some(why) = self.stderr().lines().find_map(|line| line.strip_prefix(UNSERVED_SIGN)) =>
+            {
+                format!("did not run: {}", ascender_actors::model::text::headline(why, 200))
+            }
             Exit::Code(code) => format!("exited with status {code}"),
             Exit::Signal(signal) => format!("was killed by signal {signal}"),
             Exit::TimedOut => format!("did not finish within {}", humantime::format_duration(self.timeout)),

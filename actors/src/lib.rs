@@ -27,4 +27,4 @@ pub use owner::{Autonomy, agenda, evolution, needs};
 pub use portfolio::standings;
 pub use router::{judging, room};
 pub use supervisor::Supervisor;
-pub use verifier::{obstacle, replay, unmeasurable};
+pub use verifier::{obstacle, regression, replay, unmeasurable};

@@ -81,6 +81,11 @@ pub trait Meter: Send + Sync {
 }
 
 pub trait Checks: Send + Sync {
+    /// Whether the tree's candidate changes a file that one of the globs covers.
+    fn touches(&self, _tree: &Tree, _globs: &[String]) -> Result<bool> {
+        Ok(true)
+    }
+
     /// The first rule that the tree's candidate breaks.
     /// The scripts of `verdicts` are protected like those in the settings, and `locked` files may not change.
     fn guard(

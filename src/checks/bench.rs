@@ -7,7 +7,8 @@ use std::{mem, thread};
 
 use ascender_actors::model::text::excerpt;
 use ascender_actors::model::{
-    Code, CommandLine, Digest, Doing, Fault, Gate, GateEnd, GateResult, Measure, Metric, Result, Tree,
+    Code, CommandLine, Digest, Doing, Fault, Gate, GateEnd, GateResult, GateTier, Measure, Metric, Result, Service,
+    Tree,
 };
 use ascender_actors::ports::{self, Miss};
 
@@ -15,7 +16,7 @@ use super::runners::{self, Instrumented};
 use super::{Checks, value};
 use crate::bases::{Base, Edits, File, Keep, Layer, escapes_make};
 use crate::runner::{Command, Ran};
-use crate::sandbox::{Exit, HOME, Streams, TREE, Touch, Touched, Workspace};
+use crate::sandbox::{Exit, HOME, Need, Streams, TREE, Touch, Touched, Workspace};
 
 /// Differences and sums of values must stay finite.
 const LARGEST_VALUE: f64 = 1e300;
@@ -149,7 +150,11 @@ impl<'a> Bench<'a> {
     }
 
     fn seeded(&self, command: &CommandLine, metric: &Metric, seed: u32) -> Command<'a> {
-        self.checks.runner.command(command, metric.timeout).env([("ASCENDER_SEED", seed.to_string())])
+        self.checks
+            .runner
+            .command(command, metric.timeout)
+            .env([("ASCENDER_SEED", seed.to_string())])
+            .served(Need::Required)
     }
 
     /// Everything that comes before the first measurement.
@@ -162,7 +167,7 @@ impl<'a> Bench<'a> {
             return Ok(Ok(()));
         }
         let due = if self.ungated { self.gates.clone() } else { Vec::new() };
-        for gate in due.iter().filter(|gate| !gate.hidden) {
+        for gate in due.iter().filter(|gate| !gate.hidden && gate.tier == GateTier::Quick) {
             ports::Bench::gate(self, gate)?;
         }
         self.close_gate()?;
@@ -236,13 +241,16 @@ impl ports::Bench for Bench<'_> {
             return Ok(GateResult { end, tests: None, build_errors: 0, output: String::new() });
         }
         let mut workspace = self.open(gate.hidden)?;
-        let read = |path: &str| String::from_utf8(self.built.base.text(path)?).ok();
+        let folder = Path::new(gate.folder.as_deref().unwrap_or_default().trim_start_matches("./"));
+        let read = |path: &str| String::from_utf8(self.built.base.text(folder.join(path))?).ok();
         // Asking a runner for more output could replace the reporter that writes the JUnit file.
         let Instrumented { run, env } = match gate.junit {
             Some(_) => Instrumented { run: gate.run.clone(), env: Vec::new() },
             None => runners::instrument(&gate.run, &read),
         };
-        let command = self.checks.runner.command(&run, gate.timeout).env(env).collect(gate.junit.clone());
+        let command =
+            self.checks.runner.command(&gate.in_folder(&run), gate.timeout).env(env).collect(gate.junit.clone());
+        let command = command.served(Need::Required).beside(Service::of(gate));
         let ran = self.run(command, workspace.as_mut())?;
         // Whatever a hidden gate wrote may hold what it read.
         self.workspace = (!gate.hidden).then_some(workspace);

@@ -24,7 +24,7 @@ use crate::settings::Settings;
 use crate::specification::Governing;
 pub use audition::Audition;
 use bench::{Bench, Built};
-use guards::{FileChange, Guards};
+use guards::{FileChange, Globs, Guards};
 
 /// Candidates whose builds are kept in case they are nominated. Any other is built again.
 const BUILDS_KEPT: usize = 8;
@@ -124,6 +124,11 @@ impl Checks {
 impl ports::Checks for Checks {
     fn station(&self, among: &[PeerId]) -> Option<Box<dyn ports::Station>> {
         self.verifiers.as_ref()?.station(among)
+    }
+
+    fn touches(&self, tree: &Tree, globs: &[String]) -> Result<bool> {
+        let globs = Globs::new(globs).map_err(Fault::internal)?;
+        Ok(Edits::load(&self.store, tree.candidate)?.0.keys().any(|path| globs.covers(path)))
     }
 
     fn rest(&self) {

@@ -8,7 +8,7 @@ use ascender_actors::model::{Code, CommandLine, Errand, Fault, Refusal, Result, 
 use super::{Account, Task, Work};
 use crate::gateway::Gateway;
 use crate::runner::{Command, Ran};
-use crate::sandbox::{Exit, Grants, Streams};
+use crate::sandbox::{Exit, Grants, Need, Streams};
 use crate::settings::Dialect;
 
 impl<'a> Task<'a> {
@@ -72,6 +72,7 @@ impl<'a> Task<'a> {
             ("ASCENDER_CALL_SEED", (derive(call.seed, "call", call.number) >> 33).to_string()),
         ];
         let command = self.executors.runner.command(command, self.executor.timeout).env(env);
+        let command = if self.writes() { command.served(Need::Optional) } else { command };
         command.streams(Streams::Captured(prompt.as_bytes())).grants(Grants { stop: Some(&self.tab.bell), ..grants })
     }
 

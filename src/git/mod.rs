@@ -8,6 +8,7 @@ mod line;
 mod mirror;
 mod patch;
 mod private;
+mod remote;
 mod run;
 mod snapshot;
 

@@ -30,8 +30,8 @@ pub struct Row(&'static str, CommandKind, u8, &'static str);
 const CATALOG: &[Row] = &[
     Row("demo", Immediate, WRITES, "Demo"),
     Row("init", Queued, WRITES, "Accepted"),
-    Row("deliver", Attaches, WORKS, "Job"),
-    Row("optimize", Attaches, WORKS, "Job"),
+    Row("deliver", Attaches, WORKS, "Job Rehearsal"),
+    Row("optimize", Attaches, WORKS, "Job Rehearsal"),
     Row("autonomous", Owner, WORKS, "Cycle Stopped"),
     Row("plan", Immediate, WORKS, "Planned"),
     Row("add-goal", Queued, WRITES | NETWORK | TOOL, "Acknowledged"),
@@ -81,6 +81,7 @@ const CATALOG: &[Row] = &[
     Row("change explain", Immediate, WORKS | OWNER_OPTS_IN | TOOL, "Explanation"),
     Row("change apply", Queued, WRITES, "Applied"),
     Row("change revert", Queued, WRITES, "Applied"),
+    Row("change publish", Queued, WRITES | NETWORK, "Publication"),
     Row("portfolio autonomous", Attaches, WORKS, "Job Cycle Stopped Acknowledged"),
     Row("portfolio auto", Attaches, WORKS, "Job Cycle Stopped Acknowledged"),
     Row("portfolio next", Attaches, WORKS, "Job"),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ascender_actors::model::{Code, CommandLine, Direction, Doing, Fault, Measure, Metric, Result, Tree, mean};
 use ascender_actors::ports::{Checks, Clock};
 
-use super::reply::{Demo, HeldOut};
+use super::reply::{Demo, HeldOut, Reply};
 use super::request::{Contest, Means, Optimize};
 use super::session::SystemClock;
 use super::{Console, Node};
@@ -38,12 +38,15 @@ pub(super) fn run(folder: Option<PathBuf>, console: Arc<dyn Console>) -> Result<
     console.notice(&format!("tuning a cache's eviction policy in {}", folder.display()));
     let node = Node::at(&folder, console)?;
     node.accept_settings()?;
-    let mut job = node.optimize(Optimize {
+    let reply = node.optimize(Optimize {
         text: "Raise the cache's hit rate".into(),
         // Whatever executors the user's own settings name, the demo spends nothing.
         contest: Contest { means: Means { executor: Some("tune".into()), ..Means::default() }, ..Contest::default() },
         generations: 10,
+        dry_run: false,
     })?;
+    let Reply::Job(job) = reply else { return Err(Fault::internal("the demo ran no job")) };
+    let mut job = *job;
     if let Some(fault) = job.shortfall.as_mut().filter(|fault| fault.code == Code::Interrupted) {
         fault.hint =
             format!("`ascender demo {}` resumes", shlex::try_quote(&folder.to_string_lossy()).unwrap_or_default());

@@ -167,7 +167,7 @@ impl Node {
 }
 
 impl Billing {
-    fn of(executor: &Executor, account: Result<String>) -> Self {
+    pub(super) fn of(executor: &Executor, account: Result<String>) -> Self {
         Self { id: executor.id(), account: account.clone().ok(), problem: account.err() }
     }
 }

@@ -208,7 +208,9 @@ fn intent(goal: GoalSpec, conditions: Option<&Conditions>, scrubber: &Scrubber, 
         withheld.extend((!is_clean).then(|| format!("{what}: it holds a secret or a path of this machine's")));
         is_clean
     };
-    let gates = own.into_iter().filter(|gate: &Gate| !gate.hidden && travels("a gate of the goal's", &[&gate.run]));
+    let gates = own.into_iter().filter(|gate: &Gate| {
+        !gate.hidden && gate.start.is_none() && travels("a gate of the goal's", &[&gate.command()])
+    });
     Intent {
         text: goal.text,
         gates: gates.collect(),

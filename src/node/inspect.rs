@@ -8,7 +8,7 @@ use ascender_actors::ports::Bench;
 use super::Node;
 use super::machinery::Machinery;
 use super::reply::{GateOutcome, Sandboxed};
-use crate::sandbox::{Exit, Streams};
+use crate::sandbox::{Exit, Need, Streams};
 
 /// A person at a shell decides when they are done.
 const AT_LEISURE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
@@ -35,7 +35,7 @@ impl Node {
         let mut bench = machinery.checks.open_bench(&machinery.checkout()?)?;
         let mut outcomes = Vec::new();
         for gate in settings.gates().iter().filter(|gate| names.is_empty() || names.contains(&gate.name)) {
-            self.console.notice(&format!("running {}", gate.run));
+            self.console.notice(&format!("running {}", gate.command()));
             let start = Instant::now();
             let result = bench.gate(gate)?;
             let (summary, how, seconds) =
@@ -60,7 +60,12 @@ impl Node {
         let base = machinery.bases.get(&self.next_parent(&machinery, &state)?)?;
         let mut workspace = machinery.runner.sandbox().workspace(&base.stack(false, None, None))?;
         let streams = if self.console.lends_streams() { Streams::Inherited } else { Streams::Captured(&[]) };
-        let ran = machinery.runner.command(&command, AT_LEISURE).streams(streams).run(workspace.as_mut())?;
+        let ran = machinery
+            .runner
+            .command(&command, AT_LEISURE)
+            .served(Need::Optional)
+            .streams(streams)
+            .run(workspace.as_mut())?;
         let exit_status = match ran.finished.exit {
             Exit::Code(code) => code as u8,
             Exit::Signal(signal) => 128 | signal as u8,

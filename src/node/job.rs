@@ -10,11 +10,11 @@ use ascender_actors::model::{
 use ascender_actors::ports::Clock;
 
 use super::lineup::{Lineup, Selection};
-use super::reply::{Cost, JobReport};
+use super::reply::{Billing, Cost, JobReport, Rehearsal, Reply};
 use super::request::{Deliver, Means, Optimize, Pace, Yardstick};
 use super::session::SystemClock;
 use super::{Console, Node};
-use crate::executors::MARKER;
+use crate::executors::{Account, MARKER};
 use crate::settings::{Adapter, Executor, FILE, Settings};
 
 pub const USUAL_CANDIDATES: u32 = 4;
@@ -52,31 +52,51 @@ impl Pace {
 impl Node {
     pub(super) fn deliver(
         &self,
-        Deliver { text, means, max_turns, candidates, escalate, no_plan }: Deliver,
-    ) -> Result<JobReport> {
+        Deliver { text, means, max_turns, candidates, escalate, no_plan, dry_run }: Deliver,
+    ) -> Result<Reply> {
         let settings = self.settings_for_work()?;
         let (spec, plans) = (means.goal(self.text(text)?, None, &settings)?, !no_plan && settings.lifecycle.planning);
         let effort = Effort { plans, escalates: escalate, ..Pace::default().effort(max_turns, candidates) };
-        self.pursue(
+        self.commission(
             &settings,
             Commission { selection: means.selection(&spec)?, labels: means.labels, spec, effort, by_hand: None },
+            dry_run,
         )
     }
 
-    pub(super) fn optimize(&self, Optimize { text, contest, generations }: Optimize) -> Result<JobReport> {
-        let settings = self.settings_for_work()?;
-        let spec = contest.means.goal(self.text(text)?, Some(metric(&contest.yardstick, &settings)?), &settings)?;
+    pub(super) fn optimize(&self, Optimize { text, contest, generations, dry_run }: Optimize) -> Result<Reply> {
+        let (settings, means) = (self.settings_for_work()?, contest.means);
+        let spec = means.goal(self.text(text)?, Some(metric(&contest.yardstick, &settings)?), &settings)?;
         let effort = contest.pace.effort(generations, contest.candidates.unwrap_or(USUAL_CANDIDATES));
-        self.pursue(
+        self.commission(
             &settings,
-            Commission {
-                selection: contest.means.selection(&spec)?,
-                labels: contest.means.labels,
-                spec,
-                effort,
-                by_hand: None,
-            },
+            Commission { selection: means.selection(&spec)?, labels: means.labels, spec, effort, by_hand: None },
+            dry_run,
         )
+    }
+
+    fn commission(&self, settings: &Settings, commission: Commission, is_dry: bool) -> Result<Reply> {
+        if !is_dry {
+            return self.pursue(settings, commission).map(|report| Reply::Job(report.into()));
+        }
+        let (state, Commission { spec, effort, selection, .. }) = (self.state()?, commission);
+        let lineup = self.lineup(&state, selection)?;
+        self.announce(settings, &lineup, &spec, effort, &state);
+        let (own, others): (Vec<_>, _) = settings.rules().gates_for(&spec.gates).into_iter().partition(|(_, own)| *own);
+        let [own_gates, gates] = [own, others].map(|gates| gates.into_iter().map(|(gate, _)| gate).collect());
+        let executors = lineup.executors.read().iter().map(|it| Billing::of(it, Account::describe(it))).collect();
+        Ok(Reply::Rehearsal(Box::new(Rehearsal {
+            text: spec.text,
+            setup: settings.product.setup.clone(),
+            services: settings.service.iter().map(|service| service.name.clone()).collect(),
+            gates,
+            own_gates,
+            metric: spec.metric,
+            executors,
+            generations: effort.generations,
+            candidates: effort.candidates,
+            budget: self.budget()?,
+        })))
     }
 
     pub(super) fn text(&self, text: String) -> Result<String> {
@@ -255,7 +275,8 @@ fn command(flag: &str, line: &str) -> Result<CommandLine> {
 
 fn own_gate(text: &str, settings: &Settings) -> Result<Gate> {
     let run = command("--gate", text)?;
-    let known = settings.gates().iter().find(|gate| gate.name == text || gate.run == run);
+    let known =
+        settings.gates().iter().find(|gate| gate.name == text || (gate.command() == run && gate.start.is_none()));
     // A lone word that is nearly a gate's name would run as a command, fail, and waste every turn.
     let near = |gate: &&Gate| text.chars().all(char::is_alphanumeric) && strsim::jaro_winkler(&gate.name, text) > 0.9;
     if let Some(gate) = settings.gates().iter().find(near).filter(|_| known.is_none()) {

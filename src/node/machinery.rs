@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ascender_actors::model::{Code, Digest, Fault, Metric, Result, Rules, Scope, Tree};
+use ascender_actors::model::{Code, Digest, Fault, Gate, Metric, Result, Rules, Scope, Tree};
 use ascender_actors::ports::Workshop;
 
 use super::Node;
@@ -51,7 +51,10 @@ impl Node {
         audition: impl FnOnce(&Bases) -> Result<Option<Audition>>,
     ) -> Result<Machinery> {
         make_private_folder(&self.folder)?;
-        let runner = Arc::new(Runner::new(sandbox::open(self.policy(settings)?, settings.sandbox.tier)?)?);
+        let runner = Arc::new(Runner::new(
+            sandbox::open(self.policy(settings)?, settings.sandbox.tier)?,
+            settings.service.clone(),
+        )?);
         let store = Arc::new(Store::open(&self.folder, settings.limits.retention.0)?);
         let globs = |patterns| Globs::new(patterns).map_err(Fault::internal);
         let console = self.console.clone();
@@ -77,8 +80,8 @@ impl Node {
             sight: Default::default(),
         });
 
-        let gates = settings.gates().iter().map(|gate| &gate.run);
-        let verdicts = gates.chain(settings.metric.iter().flat_map(Metric::verdicts)).cloned().collect();
+        let gates = settings.gates().iter().map(Gate::command);
+        let verdicts = gates.chain(settings.metric.iter().flat_map(Metric::verdicts).cloned()).collect();
         let (audition, hook) = (audition(&bases)?, settings.notify.run.clone());
         let is_for_itself = audition.is_some();
         let mut protection = Protection { scope: settings.scope.clone(), verdicts, hook, audition };
@@ -143,6 +146,7 @@ impl Node {
             scratch: self.work.join("scratch"),
             read,
             env: settings.sandbox.env.clone(),
+            forward: settings.sandbox.forward.clone(),
             limits: sandbox::Limits { output: output.0 as usize, memory: memory.0, processes },
         })
     }
@@ -186,6 +190,7 @@ fn shared(settings: &Settings, is_trusted: bool) -> Product {
     let hidden = if is_trusted { settings.scope.hidden.clone() } else { Vec::new() };
     Product {
         scope: Scope { hidden, ..settings.scope.clone() },
+        services: settings.service.clone(),
         setup: settings.product.setup.clone(),
         setup_timeout: settings.product.setup_timeout,
     }

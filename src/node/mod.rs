@@ -25,6 +25,7 @@ mod machinery;
 mod outcomes;
 mod peers;
 mod portfolio;
+mod publish;
 mod queries;
 mod records;
 mod recover;
@@ -172,8 +173,8 @@ pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> 
         Request::Commands => Ok(Reply::Commands { commands: commands::list() }),
         Request::Mcp { role } => mcp::serve(role.into(), console.client(directory)).map(|()| Reply::Streamed),
         Request::Schema(request) => schema::handle(request, directory, &*console),
-        Request::Deliver(request) => node()?.deliver(request).map(|it| Reply::Job(it.into())),
-        Request::Optimize(request) => node()?.optimize(request).map(|it| Reply::Job(it.into())),
+        Request::Deliver(request) => node()?.deliver(request),
+        Request::Optimize(request) => node()?.optimize(request),
         Request::Portfolio(request) => node()?.portfolio(*request, directory),
         Request::Bench(request) => match request {
             BenchRequest::Paired(request) => {
@@ -219,6 +220,7 @@ pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> 
                 node()?.explain_change(id, ask).map(|it| Reply::Explanation(it.into()))
             }
             ChangeRequest::Apply { id } => node()?.apply_changes(id).map(Reply::Applied),
+            ChangeRequest::Publish(request) => node()?.publish(request).map(Reply::Publication),
             ChangeRequest::Revert { id } => node()?.revert_change(id).map(Reply::Applied),
         },
         Request::Run(RunRequest::List { page, goal, before }) => {

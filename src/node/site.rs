@@ -84,7 +84,7 @@ impl Site {
         self.allows_setup
     }
 
-    /// Only the scope and the set-up are the owner's to say. Limits, the sandbox and the gateway are this machine's.
+    /// Only the scope, the services and the set-up are the owner's to say. Limits, the sandbox and the gateway are this machine's.
     pub fn prepare(&self, product: &Product) -> Result<Arc<Machinery>> {
         let mut rigs = self.rigs.0.lock();
         if let Some(rig) = rigs.last().filter(|rig| rig.product == *product) {
@@ -95,7 +95,8 @@ impl Site {
                 "the product's set-up needs the network, so it is left out unless you pass --allow-setup: {setup}"
             ));
         }
-        let mut settings = Settings { scope: product.scope.clone(), ..self.settings.clone() };
+        let mut settings =
+            Settings { scope: product.scope.clone(), service: product.services.clone(), ..self.settings.clone() };
         // How far the product may grow is for its owner to check.
         (settings.limits.growth_lines, settings.limits.growth_files) = (u32::MAX, u32::MAX as usize);
         settings.product.setup = product.setup.clone().filter(|_| self.allows_setup);

@@ -130,7 +130,7 @@ impl Node {
         let gates = gates
             .into_iter()
             .filter(|gate| !gate.run.is_empty())
-            .map(|gate| Gate::new(gate.run.to_string(), gate.run))
+            .map(|gate| Gate::new(gate.command().to_string(), gate.command()))
             .collect();
         let theirs = measurement.filter(|it| !it.run.is_empty()).map(|it| Metric {
             build: it.build.clone(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ascender_actors::model::{
-    CommandLine, CommitId, Digest, Gate, Metric, Petition, Placement, Result, Role, Scope, Token, to_json,
+    CommandLine, CommitId, Digest, Gate, Metric, Petition, Placement, Result, Role, Scope, Service, Token, to_json,
 };
 use ascender_net::{Error, Proof, PublicKey, Stream};
 use serde::de::DeserializeOwned;
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::OverNet;
 use crate::bases::Edits;
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 /// Why a link is closed, if the peer should not come back.
 pub const REVOKED: &str = "this machine's membership was revoked";
 pub const SUBMISSION: &str = "ascender submission";
@@ -106,6 +106,7 @@ pub enum Receipt {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Product {
     pub scope: Scope,
+    pub services: Vec<Service>,
     pub setup: Option<CommandLine>,
     pub setup_timeout: Duration,
 }

@@ -20,7 +20,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new
 use super::family::Family;
 use super::launch::{receive_descriptor, send_descriptor};
 use super::plan::{Beneath, Plan, Report, Walls};
-use super::{Exit, namespaces, slots, sys};
+use super::{Exit, UNSERVED, namespaces, services, slots, sys};
 
 /// The helper's `argv[0]`.
 pub const NAME: &str = "ascender-sandbox";
@@ -30,8 +30,8 @@ const PAUSES: (Duration, Duration) = (Duration::from_millis(20), Duration::from_
 
 /// What a tier does in the helper, once it has set itself up.
 pub trait Warden {
-    /// The door's listener, if the command has a network of its own.
-    fn take_door(&mut self) -> Option<TcpListener> {
+    /// The listener for the next way out, if the command has a network of its own.
+    fn take_listener(&mut self) -> Option<TcpListener> {
         None
     }
 
@@ -85,9 +85,9 @@ struct Supervisor<'a> {
 impl Supervisor<'_> {
     fn run(&self, mut warden: Result<impl Warden>, stdin: Option<OwnedFd>) -> Result<Report> {
         let plan = self.plan;
-        if plan.door.is_some() {
+        for _ in plan.ways_out() {
             // The owner waits for this message even if the walls could not be built.
-            self.hand_over(warden.as_mut().ok().and_then(Warden::take_door)).doing("open the door")?;
+            self.hand_over(warden.as_mut().ok().and_then(Warden::take_listener)).doing("open the door")?;
         }
         let warden = &warden?;
         if let Some(file) = &plan.collect {
@@ -112,9 +112,9 @@ impl Supervisor<'_> {
         serde_json::from_str::<Result<()>>(&line).doing("confine the command")??;
         handed.map(|handed| warden.attend(plan, handed)).transpose()?;
 
-        let started = Instant::now();
+        let mut started = Instant::now();
         ours.write_all(&[0]).doing("start the command")?;
-        let exit = self.watch(warden, &mut family, command, started);
+        let exit = self.watch(warden, &mut family, command, &mut started, (!plan.services.is_empty()).then_some(&ours));
         let elapsed = started.elapsed();
         // A command that ran into a limit often ends by itself before the next count.
         let excess = family.excess(warden.stored_bytes());
@@ -128,14 +128,28 @@ impl Supervisor<'_> {
         door.map_or(Ok(()), |_| receive_descriptor(self.control).map(drop))
     }
 
-    fn watch(&self, warden: &impl Warden, family: &mut Family, command: Pid, started: Instant) -> Result<Exit> {
+    /// `starting` closes when the services are ready, and the clock starts afresh. They keep to their own timeouts.
+    fn watch(
+        &self,
+        warden: &impl Warden,
+        family: &mut Family,
+        command: Pid,
+        started: &mut Instant,
+        mut starting: Option<&UnixStream>,
+    ) -> Result<Exit> {
         let mut next_count = PAUSES.0;
         loop {
-            let pause = next_count.min(self.plan.timeout).saturating_sub(started.elapsed());
-            let pause = Timespec::try_from(pause).unwrap_or_default();
-            let mut polled = [PollFd::new(self.control, PollFlags::IN), PollFd::new(&self.child_ended, PollFlags::IN)];
+            let grace = self.plan.services.iter().filter(|_| starting.is_some()).map(|(service, _)| service.timeout);
+            let timeout = self.plan.timeout + grace.sum();
+            let pause =
+                Timespec::try_from(next_count.min(timeout).saturating_sub(started.elapsed())).unwrap_or_default();
+            let watched = [self.control.as_fd(), self.child_ended.as_fd(), starting.unwrap_or(self.control).as_fd()];
+            let mut polled = watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
             retry_on_intr(|| poll(&mut polled, Some(&pause))).doing("wait for the command")?;
-            let [owner_left, child_ended] = polled.map(|fd| !fd.revents().is_empty());
+            let [owner_left, child_ended, has_started] = polled.map(|fd| !fd.revents().is_empty());
+            if starting.take_if(|_| has_started).is_some() {
+                (*started, next_count) = (Instant::now(), PAUSES.0);
+            }
             if owner_left {
                 return Ok(Exit::Stopped);
             }
@@ -146,7 +160,7 @@ impl Supervisor<'_> {
                 }
             }
             let now = started.elapsed();
-            if now >= self.plan.timeout {
+            if now >= timeout {
                 return Ok(Exit::TimedOut);
             }
             if now >= next_count {
@@ -173,10 +187,11 @@ fn become_command(plan: &Plan, warden: &impl Warden, mut supervisor: UnixStream,
     if handshake().is_err() || confined.is_err() {
         process::exit(126);
     }
+    let Some(env) = services::start(plan) else { process::exit(UNSERVED) };
     let program = plan.argv.first().map_or("", String::as_str);
     let error = Command::new(program)
         .args(plan.argv.iter().skip(1))
-        .envs(&plan.env)
+        .envs(env)
         .current_dir(&plan.places.tree)
         .stdin(stdin.map_or_else(Stdio::null, Stdio::from))
         .exec();

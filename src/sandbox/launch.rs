@@ -23,6 +23,7 @@ use rustix::net::{
 };
 
 use super::capture::Capture;
+use super::forward::Relay;
 use super::plan::{Plan, Report};
 use super::{Cancel, Door, Exit, Finished, Grants, Streams, TRIAL_LIMITS, helper};
 
@@ -48,8 +49,8 @@ pub fn run(plan: &Plan, streams: Streams, grants: &Grants, cancel: &Cancel) -> R
     let (control, theirs) = UnixStream::pair().doing("start the sandbox")?;
     let mut child = spawn(theirs, plan.interactive).doing("start the sandbox")?;
     let heard = send_plan(&control, plan, stdin)
-        .and_then(|()| grants.door.map_or(Ok(()), |door| open_door(&control, door)))
-        .and_then(|()| listen(&control, &mut child, plan, grants, cancel));
+        .and_then(|()| open_ways_out(&control, plan, grants.door))
+        .and_then(|_relays| listen(&control, &mut child, plan, grants, cancel));
     // Whatever went wrong, this ends the command.
     let _ = control.shutdown(Shutdown::Both);
     let status = child.wait().doing("wait for the sandbox")?;
@@ -73,7 +74,12 @@ pub fn run(plan: &Plan, streams: Streams, grants: &Grants, cancel: &Cancel) -> R
 /// Runs a trial, whose outcome must not depend on the owner's limits.
 pub fn try_out(plan: Plan) -> Result<Finished> {
     let cancel = Cancel::new().doing("start a trial")?;
-    run(&Plan { limits: TRIAL_LIMITS, ..plan }, Streams::Captured(&[]), &Grants::default(), &cancel)
+    run(
+        &Plan { limits: TRIAL_LIMITS, forward: Default::default(), ..plan },
+        Streams::Captured(&[]),
+        &Grants::default(),
+        &cancel,
+    )
 }
 
 fn broken(message: String) -> Fault {
@@ -105,13 +111,18 @@ fn send_plan(mut control: &UnixStream, plan: &Plan, stdin: Option<OwnedFd>) -> i
     control.write_all(&line)
 }
 
-/// Takes the listener that the helper has made, if it has, and lets the command start.
-fn open_door(control: &UnixStream, door: &Door) -> io::Result<()> {
-    if let Some(listener) = receive_descriptor(control)? {
-        door.serve(listener.into());
+/// Takes the listeners that the helper has made, if it has, and lets the command start.
+fn open_ways_out(control: &UnixStream, plan: &Plan, mut door: Option<&Door>) -> io::Result<Vec<Relay>> {
+    let mut relays = Vec::new();
+    for port in plan.ways_out() {
+        match (door.take(), receive_descriptor(control)?) {
+            (_, None) => continue,
+            (Some(door), Some(listener)) => door.serve(listener.into()),
+            (None, Some(listener)) => relays.push(Relay::start(listener.into(), port)?),
+        }
         send_descriptor(control, None)?;
     }
-    Ok(())
+    Ok(relays)
 }
 
 /// Reads the reply, stdout and stderr until the helper hangs up, or until cancellation.

@@ -12,12 +12,14 @@ mod door;
 mod family;
 mod files;
 mod filter;
+mod forward;
 mod helper;
 mod launch;
 mod layers;
 mod namespaces;
 mod plan;
 mod scratch;
+mod services;
 mod slots;
 mod sys;
 mod toolchains;
@@ -29,7 +31,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use ascender_actors::model::{Code, Fault, Result};
+use ascender_actors::model::{Code, Fault, Result, Service};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +40,7 @@ pub use self::door::Door;
 pub use self::files::remove_tree;
 pub use self::helper::enter;
 use self::plan::Context;
+pub use self::services::{Need, UNSERVED, UNSERVED_SIGN};
 pub use self::toolchains::toolchains;
 
 pub const TREE: &str = "tree";
@@ -80,6 +83,7 @@ pub fn trial(tier: Tier, scratch: &Path) -> Result<()> {
         scratch: scratch.into(),
         read: Vec::new(),
         env: Vec::new(),
+        forward: Vec::new(),
         limits: TRIAL_LIMITS,
     };
     try_out(tier, &Arc::new(Context::new(policy)?))
@@ -110,6 +114,7 @@ fn try_out(tier: Tier, context: &Arc<Context>) -> Result<()> {
         timeout: Duration::from_secs(60),
         reach: Reach::Sealed,
         collect: None,
+        services: Vec::new(),
         grants: Grants::default(),
     };
     let finished = match tier {
@@ -142,6 +147,8 @@ pub struct Policy {
     pub read: Vec<PathBuf>,
     /// Names of the host's variables that the owner added.
     pub env: Vec<String>,
+    /// Ports of the host's loopback that the owner added.
+    pub forward: Vec<u16>,
     pub limits: Limits,
 }
 
@@ -216,6 +223,8 @@ pub struct Invocation<'a> {
     /// returned in [`Finished::collected`]. `$TMPDIR/` at its start stands for the command's temporary folder.
     /// It must lie in that folder, the tree or HOME, and is cut off at the output limit.
     pub collect: Option<String>,
+    /// Started in order, inside the same walls. The command and its clock start once they are ready.
+    pub services: Vec<(Service, Need)>,
     pub grants: Grants<'a>,
 }
 

@@ -1,18 +1,18 @@
 //! What the owner tells the helper process to run, and what it hears back.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ascender_actors::model::{Code, Doing, Fault, Result};
+use ascender_actors::model::{Code, Doing, Fault, Result, Service};
 use serde::{Deserialize, Serialize};
 
 use super::namespaces::Mounts;
 use super::scratch::Scratch;
 use super::view::{Access, View};
-use super::{Door, Exit, Invocation, Limits, Policy, Reach, Streams};
+use super::{Door, Exit, Invocation, Limits, Need, Policy, Reach, Streams};
 
 /// HOME as the first tier shows it, and as layers name it.
 pub const USUAL_HOME: &str = "/home/sandbox";
@@ -69,6 +69,12 @@ impl Context {
             walls,
             online: invocation.reach == Reach::Setup,
             door: invocation.grants.door.map(Door::port),
+            forward: if invocation.reach == Reach::Sealed {
+                self.policy.forward.iter().copied().collect()
+            } else {
+                BTreeSet::new()
+            },
+            services: invocation.services.clone(),
             interactive,
             timeout: invocation.timeout,
             limits: self.policy.limits,
@@ -86,11 +92,25 @@ pub struct Plan {
     pub online: bool,
     /// The port on 127.0.0.1 that leads to the owner.
     pub door: Option<u16>,
+    /// Those that lead to the host's own.
+    pub forward: BTreeSet<u16>,
+    pub services: Vec<(Service, Need)>,
     /// The command shares the caller's terminal and process group.
     pub interactive: bool,
     pub timeout: Duration,
     pub limits: Limits,
     pub collect: Option<Beneath>,
+}
+
+impl Plan {
+    /// The ports on 127.0.0.1 that lead out of the sandbox, the door's first.
+    pub fn ways_out(&self) -> impl Iterator<Item = u16> {
+        self.door.into_iter().chain(self.forward.iter().copied())
+    }
+
+    pub fn has_a_way_out(&self) -> bool {
+        self.ways_out().next().is_some()
+    }
 }
 
 #[derive(Serialize, Deserialize)]

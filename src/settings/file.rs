@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use ascender_actors::model::{
-    Code, CommandLine, Direction, Doing, Fault, Lifecycle, Measure, Metric, Portfolio, Result,
+    Code, CommandLine, Direction, Doing, Fault, Gate, Lifecycle, Measure, Metric, Portfolio, Result, Service,
 };
 use bytesize::ByteSize;
 use toml::de::{DeTable, DeValue};
@@ -132,7 +132,7 @@ impl Settings {
         }
         let mut settings: Self = merged.try_into().map_err(Fault::internal)?;
         for gate in settings.gate.iter_mut().flatten().filter(|gate| gate.name.is_empty()) {
-            gate.name = gate.run.to_string();
+            gate.name = gate.folder.iter().fold(gate.run.to_string(), |run, folder| format!("{run} in {folder}"));
         }
         Ok(settings)
     }
@@ -140,20 +140,20 @@ impl Settings {
     /// The first thing that the types alone cannot rule out.
     pub(super) fn flaw(&self) -> Option<String> {
         let executors = self.executor.as_deref().unwrap_or_default();
-        let gates = self
-            .gates()
-            .iter()
-            .map(|it| ("gate", it.name.clone(), it.timeout, it.run.is_empty().then_some("needs a command in `run`")));
+        let gates = self.gates().iter().map(|it| ("gate", it.name.clone(), it.timeout, gate_flaw(it)));
+        let services = self.service.iter().map(|it| ("service", it.name.clone(), it.timeout, service_flaw(it)));
         let metrics = self.metric.iter().map(|it| ("metric", it.name.clone(), it.timeout, metric_flaw(it)));
         let executors = executors.iter().map(|it| ("executor", it.id().0, it.timeout, it.flaw()));
         let outcomes = self.outcome.iter().map(|it| ("outcome", it.name.clone(), LONGEST_TIMEOUT, it.flaw()));
         let mut names = HashSet::new();
-        let entries = gates.chain(metrics).chain(executors).chain(outcomes).find_map(|(kind, name, timeout, flaw)| {
-            let timeless = (timeout.is_zero() || timeout > LONGEST_TIMEOUT)
-                .then_some("needs a `timeout` above zero and under a year");
-            let twice = (!name.is_empty() && !names.insert((kind, name.clone()))).then_some("is declared twice");
-            Some(format!("the {kind} `{name}` {}", flaw.or(timeless).or(twice)?))
-        });
+        let entries = gates.chain(services).chain(metrics).chain(executors).chain(outcomes).find_map(
+            |(kind, name, timeout, flaw)| {
+                let timeless = (timeout.is_zero() || timeout > LONGEST_TIMEOUT)
+                    .then_some("needs a `timeout` above zero and under a year");
+                let twice = (!name.is_empty() && !names.insert((kind, name.clone()))).then_some("is declared twice");
+                Some(format!("the {kind} `{name}` {}", flaw.or(timeless).or(twice)?))
+            },
+        );
         let Limits { output, memory, processes, .. } = self.limits;
         let globs = [&self.scope.allow, &self.scope.protect, &self.scope.hidden, &self.sandbox.carry];
         let host = self.gateway.hosts.iter().find(|host| !is_host_pattern(host));
@@ -188,7 +188,13 @@ impl Settings {
             })
             .or_else(|| host.map(|host| format!("`{host}` in gateway.hosts is not a host name")))
             .or_else(|| (!(usd.is_finite() && usd >= 0.0)).then(|| "`daily_usd` must be 0 or more".into()))
-            .or_else(|| globs.into_iter().find_map(|patterns| Globs::new(patterns).err()))
+            .or_else(|| self.sandbox.forward.contains(&0).then(|| "`sandbox.forward` needs ports from 1".into()))
+            .or_else(|| {
+                globs
+                    .into_iter()
+                    .chain(self.gates().iter().map(|gate| &gate.paths))
+                    .find_map(|patterns| Globs::new(patterns).err())
+            })
             .or_else(|| {
                 [output.0, memory.0, processes, self.gateway.requests as u64]
                     .contains(&0)
@@ -212,6 +218,28 @@ fn portfolio_flaw(portfolio: &Portfolio) -> Option<&'static str> {
         () if portfolio.agora_records < 4 => "`agora_records` of 4 or more",
         () => return None,
     })
+}
+
+fn gate_flaw(gate: &Gate) -> Option<&'static str> {
+    let is_outside = |folder: &String| !crate::bases::is_plain(folder.trim_start_matches("./").trim_end_matches('/'));
+    let flaws = [
+        (gate.run.is_empty(), "needs a command in `run`"),
+        (gate.start.as_ref().is_some_and(|start| start.is_empty()), "needs a command in `start`"),
+        (gate.folder.as_ref().is_some_and(is_outside), "needs a `folder` inside the repository"),
+    ];
+    flaws.into_iter().find_map(|(applies, flaw)| applies.then_some(flaw))
+}
+
+fn service_flaw(service: &Service) -> Option<&'static str> {
+    let is_odd =
+        |(name, value): (&String, &String)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0');
+    let flaws = [
+        (service.name.is_empty(), "needs a `name`"),
+        (service.run.is_empty(), "needs a command in `run`"),
+        (service.ready.as_ref().is_some_and(|ready| ready.is_empty()), "needs a command in `ready`"),
+        (service.env.iter().any(is_odd), "has an entry in `env` that is no variable"),
+    ];
+    flaws.into_iter().find_map(|(applies, flaw)| applies.then_some(flaw))
 }
 
 fn metric_flaw(metric: &Metric) -> Option<&'static str> {

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use ascender_actors::model::{
     Authority, Budget, CommandLine, Contract, Digest, EvolutionMode, Gate, Gathering, Lifecycle, Metric, Portfolio,
-    Promotion, Rules, Scope,
+    Promotion, Rules, Scope, Service,
 };
 use bytesize::ByteSize;
 use schemars::JsonSchema;
@@ -33,6 +33,8 @@ pub struct Settings {
     pub scope: Scope,
     /// The commands that pass or fail. Unset: detected.
     pub gate: Option<Vec<Gate>>,
+    /// Servers that run beside each gate, metric and agent, inside its sandbox.
+    pub service: Vec<Service>,
     /// The numbers to improve.
     pub metric: Vec<Metric>,
     /// Who proposes changes. Unset: detected.
@@ -296,6 +298,8 @@ pub struct Sandboxing {
     pub read: Vec<String>,
     /// Names of your environment variables that commands get. Candidates can read them.
     pub env: Vec<String>,
+    /// TCP ports of this machine's loopback that commands may connect to. All candidates share whatever is there.
+    pub forward: Vec<u16>,
     /// Globs of git-ignored files that commands need, beyond the usual dependency and build folders.
     pub carry: Vec<String>,
 }
@@ -307,8 +311,8 @@ impl Settings {
 
     /// Whether a check of a tree with these files could read something that an outsider must not.
     pub fn exposes_secrets<'a>(&self, mut files: impl Iterator<Item = &'a PathBuf>) -> bool {
-        let Sandboxing { env, carry, read, .. } = &self.sandbox;
-        let passes_more = [env, carry, read].iter().any(|granted| !granted.is_empty());
+        let Sandboxing { env, carry, read, forward, .. } = &self.sandbox;
+        let passes_more = [env, carry, read].iter().any(|granted| !granted.is_empty()) || !forward.is_empty();
         !self.fleet.share_output && (passes_more || files.any(|path| path.to_str().is_some_and(is_secret_file)))
     }
 
@@ -323,7 +327,15 @@ impl Settings {
             scope: self.scope.clone(),
             gates: self.gates().into(),
             metrics: self.metric.clone(),
-            digest: Digest::of_json(&(&self.gate, &self.metric, &self.scope, setup, specification, sections)),
+            digest: Digest::of_json(&(
+                &self.gate,
+                &self.service,
+                &self.metric,
+                &self.scope,
+                setup,
+                specification,
+                sections,
+            )),
         }
     }
 

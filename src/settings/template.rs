@@ -38,9 +38,15 @@ pub fn write(Detected { gates, setup }: &Detected) -> String {
     if gates.is_empty() {
         text += "# No tests were found, so nothing guards against breakage yet.\n# [[gate]]\n# name = \"tests\"\n# run = \"./test.sh\"\n";
     }
-    let gates = gates
-        .iter()
-        .map(|gate| format!("[[gate]]\nname = {}\nrun = {}\n", Value::from(gate.name.as_str()), toml(&gate.run)));
+    let gates = gates.iter().map(|gate| {
+        let folder = gate.folder.iter().map(|folder| format!("folder = {}\n", Value::from(folder.as_str())));
+        format!(
+            "[[gate]]\nname = {}\n{}run = {}\n",
+            Value::from(gate.name.as_str()),
+            folder.collect::<String>(),
+            toml(&gate.run)
+        )
+    });
     text + &gates.collect::<Vec<_>>().join("\n") + REST
 }
 

@@ -29,6 +29,8 @@ pub struct Change {
     pub in_checkout: bool,
     /// An executor's, if one was asked.
     pub explanation: Option<String>,
+    /// The pull request that has it.
+    pub published: Option<String>,
 }
 
 impl Change {

@@ -178,6 +178,7 @@ pub enum Mark {
     Conflict(String),
     Reverted,
     Explained(String),
+    Published(String),
 }
 
 /// A setting that a command made: `[table, key]`, `["executor", id]` or `["executor", id, key]`.

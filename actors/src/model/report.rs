@@ -73,7 +73,8 @@ impl GateResult {
     pub fn summary(&self, gate: &Gate, own: bool, log: Option<Digest>) -> GateSummary {
         let tests = self.tests.as_ref().filter(|_| !gate.hidden);
         let report = tests.map(Digest::of_json);
+        let skipped = tests.map_or(0, |report| report.named(TestStatus::Skipped).count());
         let tests = tests.map(|report| (report.passes(), report.named(TestStatus::Failed).count()));
-        GateSummary { name: gate.name.clone(), own, passed: self.passed(), tests, report, log }
+        GateSummary { name: gate.name.clone(), own, passed: self.passed(), tests, skipped, left_out: None, report, log }
     }
 }

@@ -1,5 +1,6 @@
 //! The settings that decisions depend on. Field comments are the text of the settings reference.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -28,9 +29,11 @@ impl Rules {
     pub fn gates_for(&self, own: &[Gate]) -> Vec<(Gate, bool)> {
         let mut gates: Vec<_> = self.gates.iter().map(|gate| (gate.clone(), false)).collect();
         for gate in own {
-            match gates.iter_mut().find(|(known, _)| known.run == gate.run) {
-                Some((_, own)) => *own = true,
-                None => gates.push((gate.clone(), true)),
+            // They are the proof, so none is ever left out or put off.
+            let always = |gate: &Gate| (Gate { paths: Vec::new(), tier: GateTier::Quick, ..gate.clone() }, true);
+            match gates.iter_mut().find(|(known, _)| (known.command(), &known.start) == (gate.command(), &gate.start)) {
+                Some(known) => *known = always(&known.0),
+                None => gates.push(always(gate)),
             }
         }
         gates
@@ -60,6 +63,16 @@ pub struct Gate {
     pub name: String,
     /// Passes by exiting 0.
     pub run: CommandLine,
+    /// Where it runs, from the repository's root.
+    pub folder: Option<String>,
+    /// Globs of the files that bear on it. It is left out for a candidate that changes none of them. Empty: all files.
+    #[serde(default)]
+    pub paths: Vec<String>,
+    /// A `full` gate runs only on a candidate that is about to be accepted.
+    #[serde(default)]
+    pub tier: GateTier,
+    /// Starts the program first, on the port in `ASCENDER_PORT`. Then `run` is tried for up to a minute, until it passes.
+    pub start: Option<CommandLine>,
     /// How long it may take.
     #[serde(default = "check_timeout", with = "humantime_serde")]
     #[schemars(with = "String", extend("kind" = "duration"))]
@@ -67,13 +80,60 @@ pub struct Gate {
     /// It sees the hidden files, and reports nothing but pass or fail.
     #[serde(default)]
     pub hidden: bool,
-    /// A JUnit XML file that it writes, for comparing an unknown runner test by test.
+    /// A JUnit XML file that it writes, from the repository's root, for comparing an unknown runner test by test.
     pub junit: Option<String>,
 }
 
 impl Gate {
     pub fn new(name: impl Into<String>, run: CommandLine) -> Self {
-        Self { name: name.into(), run, timeout: CHECK_TIMEOUT, hidden: false, junit: None }
+        let (folder, paths, tier, start, hidden, junit) = Default::default();
+        Self { name: name.into(), run, folder, paths, tier, start, timeout: CHECK_TIMEOUT, hidden, junit }
+    }
+
+    /// `run`, as it would be typed at the repository's root.
+    pub fn command(&self) -> CommandLine {
+        self.in_folder(&self.run)
+    }
+
+    pub fn in_folder(&self, command: &CommandLine) -> CommandLine {
+        match self.folder.as_ref().and_then(|folder| shlex::try_quote(folder).ok()) {
+            Some(folder) => CommandLine::Shell(format!("cd ./{folder} || exit 1; {command}")),
+            None => command.clone(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum GateTier {
+    #[default]
+    Quick,
+    Full,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Service {
+    /// Names the service in messages.
+    pub name: String,
+    /// Runs it in the foreground. `ASCENDER_PORT` is a free port, and `ASCENDER_DATA` an empty folder.
+    pub run: CommandLine,
+    /// Is tried, with the same variables, until it exits 0. Unset: until that port takes a connection.
+    pub ready: Option<CommandLine>,
+    /// Variables for it and for the commands beside it. In a value, `$ASCENDER_PORT` and `$ASCENDER_DATA` are filled in.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// How long it may take to be ready.
+    #[serde(default = "ready_timeout", with = "humantime_serde")]
+    #[schemars(with = "String", extend("kind" = "duration"))]
+    pub timeout: Duration,
+}
+
+impl Service {
+    /// The program that `gate` starts, if it starts one.
+    pub fn of(gate: &Gate) -> Option<Self> {
+        let env = [("ASCENDER_PORT".into(), "$ASCENDER_PORT".into())].into();
+        let (run, ready) = (gate.in_folder(gate.start.as_ref()?), Some(gate.command()));
+        Some(Self { name: gate.name.clone(), run, ready, env, timeout: ready_timeout().min(gate.timeout / 2) })
     }
 }
 
@@ -211,6 +271,10 @@ impl Default for Budget {
 
 fn check_timeout() -> Duration {
     CHECK_TIMEOUT
+}
+
+fn ready_timeout() -> Duration {
+    Duration::from_secs(60)
 }
 
 fn metric_name() -> String {

@@ -174,9 +174,28 @@ pub struct GateSummary {
     pub passed: bool,
     /// Tests that passed and failed, where the runner is known and the gate is not hidden.
     pub tests: Option<(usize, usize)>,
+    /// Those that the runner skipped, which cover nothing.
+    pub skipped: usize,
+    /// Why it was not run on this tree. The rest is then the parent's.
+    pub left_out: Option<Omission>,
     /// Of those tests' names and results.
     pub report: Option<Digest>,
     pub log: Option<Digest>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Omission {
+    /// No changed file is among its `paths`.
+    Unaffected,
+    /// It is a full gate, and the run has not come that far.
+    PutOff,
+}
+
+impl Findings {
+    pub fn awaits_full_gates(&self) -> bool {
+        self.gates.iter().any(|gate| gate.left_out == Some(Omission::PutOff))
+    }
 }
 
 impl GateSummary {
@@ -188,10 +207,16 @@ impl GateSummary {
 
 impl fmt::Display for GateSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.passed { "passes" } else { "fails" })?;
+        f.write_str(match self.left_out {
+            Some(Omission::Unaffected) => return f.write_str("was not run: no file that bears on it has changed"),
+            Some(Omission::PutOff) => return f.write_str("was not run: it is a full gate"),
+            None if self.passed => "passes",
+            None => "fails",
+        })?;
+        let skipped = if self.skipped > 0 { format!(", {} skipped", self.skipped) } else { String::new() };
         match self.tests {
-            Some((passed, 0)) => write!(f, " ({})", super::text::counted(passed, "test")),
-            Some((passed, failed)) => write!(f, " ({passed} passed, {failed} failed)"),
+            Some((passed, 0)) => write!(f, " ({}{skipped})", super::text::counted(passed, "test")),
+            Some((passed, failed)) => write!(f, " ({passed} passed, {failed} failed{skipped})"),
             None => Ok(()),
         }
     }

@@ -101,6 +101,7 @@ pub struct Active<'a> {
 /// What stands between a proven run and its acceptance.
 #[derive(Debug, PartialEq)]
 pub enum Owed<'a> {
+    FullGates,
     /// A counterexample: to an earlier run, or else its own adversary's.
     Test(Option<ResidualId>, &'a str),
     Review(RunRole),
@@ -110,6 +111,9 @@ impl State {
     /// Tests come first, since they cost no call.
     pub fn owed<'a>(&'a self, run: &'a Run) -> Option<Owed<'a>> {
         let pursuit = self.pursuits.get(&run.goal)?;
+        if run.findings.as_ref().is_some_and(|findings| findings.awaits_full_gates()) {
+            return Some(Owed::FullGates);
+        }
         let promoted = pursuit.blocked_by.iter().chain(&pursuit.goal.terms.resolves);
         let earlier =
             promoted.filter(|id| !run.withstood.contains(id)).find_map(|id| match &self.residuals.get(id)?.subject {

@@ -58,7 +58,7 @@ fn request(role: RunRole, pursuit: &Pursuit, run: &Run) -> String {
                 .own_gates()
                 .iter()
                 .filter(|gate| !gate.hidden)
-                .map(|gate| format!("\n    {}", headline(&gate.run.to_string(), 400)))
+                .map(|gate| format!("\n    {}", headline(&gate.command().to_string(), 400)))
                 .collect();
             format!(
                 "The statement: the change meets its goal in general, and the checks really test that. It does not merely satisfy them.{own}"

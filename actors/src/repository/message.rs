@@ -24,6 +24,7 @@ pub fn draft(id: ChangeId, active: Active, run: &Run, now: Time) -> (Change, Str
         stale: false,
         in_checkout: false,
         explanation: None,
+        published: None,
     };
     let message = printable(&message(&change, active, run));
     (change, message)
@@ -38,6 +39,7 @@ fn caveats(Active { pursuit, baseline, .. }: Active, run: &Run) -> Vec<String> {
     let in_words = pursuit.goal.terms.success_measure.is_some();
     let one_input = baseline.metric.as_ref().is_some_and(|reference| !reference.reads_seed);
     let still_red = run.findings.iter().flat_map(|findings| &findings.gates).any(|gate| !gate.passed);
+    let skips = baseline.gates.iter().any(|gate| gate.skipped > 0);
     let unshown = run.confirmation.iter().flat_map(|it| &it.guardrails).any(|guardrail| !guardrail.shown);
     let caveats = [
         (unshown, "A guardrail was too noisy to show that it holds, or that it does not."),
@@ -55,6 +57,7 @@ fn caveats(Active { pursuit, baseline, .. }: Active, run: &Run) -> Vec<String> {
         (brought_checks, "The goal's own checks came with the submission, so read them: they may test too little."),
         (baseline.gates.is_empty(), "No gate ran, so nothing shows that the product still works."),
         (one_input, "The metric ignores ASCENDER_SEED, so the gain holds for its one input."),
+        (skips, "Some tests are skipped here, so they cover nothing."),
         (still_red, "Tests that failed before this change still fail."),
     ];
     caveats.into_iter().filter(|(applies, _)| *applies).map(|(_, caveat)| caveat.into()).collect()

@@ -165,8 +165,8 @@ fn rules_for(spec: &GoalSpec, rules: &Rules, locked: &[String], now: Option<f64>
     for (gate, own) in rules.gates_for(&spec.gates) {
         _ = match (gate.hidden, own) {
             (true, _) => writeln!(text, "- A hidden check, `{}`, is run too.", gate.name),
-            (false, true) => writeln!(text, "- This must pass: {}", gate.run),
-            (false, false) => writeln!(text, "- What passes now must still pass in: {}", gate.run),
+            (false, true) => writeln!(text, "- This must pass: {}", gate.command()),
+            (false, false) => writeln!(text, "- What passes now must still pass in: {}", gate.command()),
         };
     }
     if let Some(metric) = &spec.metric {

@@ -117,7 +117,7 @@ impl Examiner {
 
     /// Bisects for the first change that breaks a gate which the user's own commit passes.
     fn blame(&self, suspects: &[Change], at_tip: &[GateResult]) -> Result<Option<Event>> {
-        let product = |gate: &Gate| self.workshop.rules.gates.contains(gate);
+        let product = |gate: &Gate| self.workshop.rules.gates.iter().any(|it| it.name == gate.name);
         let red = self.gates.iter().zip(at_tip).filter(|((gate, _), result)| product(gate) && !result.passed());
         for ((gate, _), result) in red.filter(|_| !suspects.is_empty()) {
             // Earlier gates run too, since they may build what this one needs.

@@ -25,6 +25,7 @@ use crate::model::{
 };
 use crate::ports::{Bench, Miss, Station, Workshop};
 pub use baseline::{obstacle, unmeasurable};
+pub use compare::regression;
 pub use logbook::starved;
 use logbook::{Halt, Logbook};
 pub use replay::replay;
@@ -93,7 +94,9 @@ impl Core for VerifierCore {
             step.events.extend(run.nomination.is_none().then_some(Event::ConfirmationStarted { run: run.id }));
             step.effects.push(Effect::Confirm(run.id));
         }
-        let challenged = cohort.in_phase(Phase::Proven).filter(|run| matches!(state.owed(run), Some(Owed::Test(..))));
+        let challenged = cohort
+            .in_phase(Phase::Proven)
+            .filter(|run| matches!(state.owed(run), Some(Owed::Test(..) | Owed::FullGates)));
         step.effects.extend(challenged.map(|run| Effect::Refute(run.id)).filter(|effect| !under_way.contains(effect)));
         step
     }
@@ -113,6 +116,10 @@ impl Core for VerifierCore {
             Effect::Screen(id) => {
                 let (run, baseline) = (state.run(id)?.clone(), state.baseline()?.clone());
                 (Some(id), Box::new(move |book| examiner.screen(book, &run, &baseline)))
+            }
+            Effect::Refute(id) if state.owed(state.run(id)?) == Some(Owed::FullGates) => {
+                let (run, baseline) = (state.run(id)?.clone(), state.baseline()?.clone());
+                (Some(id), Box::new(move |_| Ok(examiner.gate_in_full(&run, &baseline)?)))
             }
             Effect::Refute(id) => {
                 let run = state.run(id)?.clone();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Examiner;
 use super::logbook::{Halt, Logbook};
 use crate::model::text::headline;
-use crate::model::{Conditions, Event, Fault, Findings, Rerun, Result, Run, Tree};
+use crate::model::{Conditions, Event, Fault, Findings, GateTier, Rerun, Result, Run, Tree};
 use crate::ports::Workshop;
 
 /// `workshop` has the settings of `conditions`, and checks that have built nothing yet.
@@ -53,7 +53,8 @@ impl Examiner {
             _ => return Err(Halt::Needless),
         };
         let (before, mut now) = (run.findings.clone().unwrap_or_default(), Findings::default());
-        let verdict = self.examine(book, run, &baseline, &mut now)?;
+        let tier = if before.awaits_full_gates() { GateTier::Quick } else { GateTier::Full };
+        let verdict = self.examine(book, run, &baseline, tier, &mut now)?;
         match (before.cleared, now.cleared, verdict) {
             (true, false, Some(verdict)) => rerun.differences.push(format!("it passed, and now {}", verdict.reason)),
             (false, true, _) => {

@@ -3,8 +3,8 @@
 use super::logbook::{Halt, Logbook, missable};
 use super::{Examiner, compare, review, seed};
 use crate::model::{
-    Baseline, Event, Fault, Findings, GateResult, GateSummary, Metric, Pair, Reference, Result, Run, Screening, Status,
-    Variation, Verdict, mean,
+    Baseline, Event, Fault, Findings, GateResult, GateSummary, GateTier, Metric, Omission, Pair, Reference, Result,
+    Run, Screening, Status, Tree, Variation, Verdict, mean,
 };
 use crate::ports::Bench;
 
@@ -14,7 +14,7 @@ const FAR_BEHIND: f64 = 4.0;
 impl Examiner {
     pub(super) fn screen(&self, book: &mut Logbook, run: &Run, baseline: &Baseline) -> Result<Vec<Event>, Halt> {
         let mut findings = Findings { verifier: self.verifier(), ..Findings::default() };
-        let verdict = self.examine(book, run, baseline, &mut findings)?;
+        let verdict = self.examine(book, run, baseline, GateTier::Quick, &mut findings)?;
         let closed = verdict.map(|verdict| Event::RunClosed { run: run.id, verdict });
         book.forget();
         Ok([Event::RunScreened { run: run.id, findings }].into_iter().chain(closed).collect())
@@ -25,6 +25,7 @@ impl Examiner {
         book: &mut Logbook,
         run: &Run,
         baseline: &Baseline,
+        tier: GateTier,
         findings: &mut Findings,
     ) -> Result<Option<Verdict>, Halt> {
         // A marked literal is the tuner's to change wherever it stands, and the tuner changes nothing else.
@@ -37,8 +38,8 @@ impl Examiner {
             let reason = "it holds text that is aimed at whoever judges it (portfolio.screen_text)";
             return Ok(Some(Verdict::new(Status::Rejected, reason)));
         }
-        let own = self.gates.iter().filter(|(_, own)| *own).map(|(gate, _)| &gate.run);
-        let verdicts: Vec<_> = own.chain(self.metric.iter().flat_map(Metric::verdicts)).cloned().collect();
+        let own = self.gates.iter().filter(|(_, own)| *own).map(|(gate, _)| gate.command());
+        let verdicts: Vec<_> = own.chain(self.metric.iter().flat_map(Metric::verdicts).cloned()).collect();
         if !tuned
             && let Some(breach) = self.workshop.checks.guard(tree, &verdicts, &self.locked, self.adopts.as_ref())?
         {
@@ -46,8 +47,43 @@ impl Examiner {
         }
         self.vet(baseline)?;
         let mut bench = self.bench(tree)?;
+        let verdict = self.gate(bench.as_mut(), tree, baseline, tier, findings)?;
+        match self.metric.as_ref().zip(baseline.metric.as_ref()).filter(|_| verdict.is_none()) {
+            Some(measured) => self.first_look(book, run, measured, bench.as_mut(), findings),
+            None => Ok(verdict),
+        }
+    }
+
+    /// The quick gates run again too, since they may build what the full ones need.
+    pub(super) fn gate_in_full(&self, run: &Run, baseline: &Baseline) -> Result<Vec<Event>> {
+        self.vet(baseline)?;
+        let (tree, mut findings) = (self.tree_of(Some(run)), Findings::default());
+        let verdict = self.gate(self.bench(&tree)?.as_mut(), &tree, baseline, GateTier::Full, &mut findings)?;
+        let gated = Event::RunGated { run: run.id, gates: findings.gates, cleared: findings.cleared };
+        Ok([gated].into_iter().chain(verdict.map(|verdict| Event::RunClosed { run: run.id, verdict })).collect())
+    }
+
+    fn gate(
+        &self,
+        bench: &mut dyn Bench,
+        tree: &Tree,
+        baseline: &Baseline,
+        tier: GateTier,
+        findings: &mut Findings,
+    ) -> Result<Option<Verdict>> {
         let mut unmet = None;
         for ((gate, own), before) in self.gates.iter().zip(self.parent_results(baseline)?) {
+            let left_out = match gate.tier {
+                _ if !gate.paths.is_empty() && !self.workshop.checks.touches(tree, &gate.paths)? => {
+                    Some(Omission::Unaffected)
+                }
+                GateTier::Full if tier == GateTier::Quick => Some(Omission::PutOff),
+                _ => None,
+            };
+            if left_out.is_some() {
+                findings.gates.push(GateSummary { left_out, ..before.summary(gate, *own, None) });
+                continue;
+            }
             let after = bench.gate(gate)?;
             let summary = self.summarise(gate, *own, &after)?;
             let log = summary.log;
@@ -66,10 +102,7 @@ impl Examiner {
             return Ok(unmet);
         }
         findings.cleared = true;
-        match self.metric.as_ref().zip(baseline.metric.as_ref()) {
-            Some(measured) => self.first_look(book, run, measured, bench.as_mut(), findings),
-            None => Ok(None),
-        }
+        Ok(None)
     }
 
     pub(super) fn parent_results(&self, baseline: &Baseline) -> Result<Vec<GateResult>> {

@@ -24,6 +24,7 @@ macro_rules! say {
 mod bench;
 mod evidence;
 mod executors;
+mod handing;
 mod lifecycle;
 mod peers;
 mod portfolio;
@@ -129,6 +130,8 @@ pub fn render(reply: &Reply) -> String {
         Reply::Service(service) => upkeep::service(page, service),
         Reply::Backup(backup) => upkeep::backup(page, backup),
         Reply::Restored(backup) => upkeep::restored(page, backup),
+        Reply::Rehearsal(found) => handing::rehearsal(page, found),
+        Reply::Publication(found) => handing::publication(page, found),
         Reply::Guidance(guidance) => tasks::guidance(page, guidance),
         Reply::Residual(entry) => records::residual(page, entry),
         Reply::Residuals { residuals } => records::residuals(page, residuals),

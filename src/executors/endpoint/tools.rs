@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::executors::{Task, edit};
 use crate::gateway::{Entrance, ToolCall};
 use crate::runner::Ran;
-use crate::sandbox::{Grants, Streams, Workspace};
+use crate::sandbox::{Grants, Need, Streams, Workspace};
 
 /// Bytes of one result.
 const RESULT: usize = 24_000;
@@ -139,6 +139,7 @@ impl Toolbox<'_> {
             self.deadline.saturating_duration_since(Instant::now()).clamp(Duration::from_secs(1), LONGEST_COMMAND);
         let command =
             self.task.executors.runner.command(&CommandLine::Direct(words), Duration::from_secs(timeout.as_secs()));
+        let command = if self.task.writes() { command.served(Need::Optional) } else { command };
         let grants = Grants { door: self.entrance.as_ref().map(|entrance| &entrance.door), ..Grants::default() };
         let env = self.entrance.iter().flat_map(Entrance::proxy_env);
         command.env(env).grants(grants).streams(Streams::Captured(stdin)).run(self.workspace.as_mut())

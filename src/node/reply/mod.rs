@@ -4,6 +4,7 @@ mod bench;
 mod envelope;
 mod evidence;
 mod executors;
+mod handing;
 mod lifecycle;
 mod lines;
 mod peers;
@@ -31,6 +32,7 @@ pub use bench::*;
 pub use envelope::*;
 pub use evidence::*;
 pub use executors::*;
+pub use handing::*;
 pub use lifecycle::*;
 pub use lines::*;
 pub use peers::*;
@@ -92,6 +94,8 @@ pub enum Reply {
         policies: Vec<PolicyEntry>,
     },
     Job(Box<JobReport>),
+    Rehearsal(Box<Rehearsal>),
+    Publication(Publication),
     Run(Box<RunDetail>),
     Runs {
         runs: Vec<RunEntry>,
@@ -183,6 +187,7 @@ impl Reply {
             Self::Sources(Sources { shortfall, .. }) | Self::Outcomes(Outcomes { shortfall, .. }) => shortfall.clone(),
             Self::Validated(validated) => validated.shortfall(),
             Self::Document(document) => document.shortfall(),
+            Self::Publication(publication) => publication.shortfall(),
             Self::Bundled(bundled) => bundled.shortfall.clone(),
             Self::Submission(detail) => detail.shortfall.clone(),
             Self::Replayed(rerun) if !rerun.matches => Some(failed(

@@ -58,7 +58,10 @@ impl Request {
             Self::Goal(GoalRequest::Steer(_)) => Steer,
             Self::Change(ChangeRequest::List(_) | ChangeRequest::Explain { ask: false, .. }) => Read,
             Self::Change(
-                ChangeRequest::Explain { .. } | ChangeRequest::Apply { .. } | ChangeRequest::Revert { .. },
+                ChangeRequest::Explain { .. }
+                | ChangeRequest::Apply { .. }
+                | ChangeRequest::Revert { .. }
+                | ChangeRequest::Publish(_),
             ) => Owner,
             Self::Budget(BudgetRequest::Show) | Self::Policy(PolicyRequest::List) => Read,
             // That it only lowers them is checked against the caps in force.

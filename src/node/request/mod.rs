@@ -214,6 +214,9 @@ pub struct Deliver {
     /// Do not have an executor write a gate for a goal that has none
     #[arg(long)]
     pub no_plan: bool,
+    /// Show the gates, the executors and the caps, and make no call
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[derive(Debug, Args)]
@@ -225,6 +228,9 @@ pub struct Optimize {
     /// Generations to run
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
     pub generations: u32,
+    /// Show the gates, the executors and the caps, and make no call
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[derive(Debug, Default, Args)]
@@ -351,6 +357,27 @@ pub enum ChangeRequest {
     },
     /// Drop a change that is not merged, and take it out of your checkout if it is there
     Revert { id: ChangeId },
+    /// Push changes to a branch of their own, and open a pull request with `gh`
+    Publish(Publish),
+}
+
+#[derive(Debug, Args)]
+pub struct Publish {
+    /// [default: all that wait]
+    #[arg(value_name = "ID")]
+    pub ids: Vec<ChangeId>,
+    /// Never the base branch, and never forced [default: a new one]
+    #[arg(long, value_name = "NAME")]
+    pub branch: Option<String>,
+    /// A remote of git's
+    #[arg(long, value_name = "NAME", default_value = "origin")]
+    pub to: String,
+    /// Open it as a draft
+    #[arg(long)]
+    pub draft: bool,
+    /// Wait for its checks; if any fails, open a goal for that and exit 1
+    #[arg(long)]
+    pub watch: bool,
 }
 
 #[derive(Debug, Subcommand)]

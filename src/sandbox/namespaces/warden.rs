@@ -4,6 +4,7 @@
 //! user id alone, with no capability, opens `/etc/shadow` and writes `/proc/sys`. So root mounts with its own rights,
 //! shows its files as a stranger's through ID-mapped mounts, and runs the command as that stranger.
 
+use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::net::TcpListener;
@@ -32,7 +33,7 @@ const PIPE_FILE_SYSTEM: u32 = 0x5049_5045;
 
 pub struct Namespaces {
     as_stranger: bool,
-    door: Option<TcpListener>,
+    listeners: VecDeque<TcpListener>,
 }
 
 /// False for the root of a user namespace, who is an ordinary user to the kernel.
@@ -66,13 +67,13 @@ pub fn set_up(plan: &Plan, mounts: &Mounts) -> Result<Namespaces> {
     }
     rustix::system::sethostname(b"localhost").doing("set the host name")?;
     root::build(plan, mounts, owners.as_ref().map(AsFd::as_fd))?;
-    let door = plan.door.map(door::listen).transpose().doing("open the door")?;
-    Ok(Namespaces { as_stranger, door })
+    let listeners = plan.ways_out().map(door::listen).collect::<io::Result<_>>().doing("open the door")?;
+    Ok(Namespaces { as_stranger, listeners })
 }
 
 impl Warden for Namespaces {
-    fn take_door(&mut self) -> Option<TcpListener> {
-        self.door.take()
+    fn take_listener(&mut self) -> Option<TcpListener> {
+        self.listeners.pop_front()
     }
 
     fn confine(&self, plan: &Plan) -> Result<Option<OwnedFd>> {

@@ -32,7 +32,8 @@ pub enum Relay {
 
 pub struct Sockets {
     relay: Relay,
-    door: Option<SocketAddr>,
+    /// The door, and each forwarded port.
+    doors: Vec<SocketAddr>,
     /// Holds each listener without keeping it open, so it lists exactly those that still are.
     open: OwnedFd,
     /// By the number under which `open` lists them.
@@ -53,9 +54,9 @@ enum Address<'a> {
 }
 
 impl Sockets {
-    pub fn new(relay: Relay, door: Option<u16>) -> io::Result<Self> {
-        let door = door.map(|port| (Ipv4Addr::LOCALHOST, port).into());
-        Ok(Self { relay, door, open: epoll::create(epoll::CreateFlags::CLOEXEC)?, listeners: Vec::new(), count: 0 })
+    pub fn new(relay: Relay, ports: impl Iterator<Item = u16>) -> io::Result<Self> {
+        let doors = ports.map(|port| (Ipv4Addr::LOCALHOST, port).into()).collect();
+        Ok(Self { relay, doors, open: epoll::create(epoll::CreateFlags::CLOEXEC)?, listeners: Vec::new(), count: 0 })
     }
 
     pub fn listen(&mut self, caller: &Caller, fd: u64, backlog: u64) -> io::Result<()> {
@@ -90,7 +91,8 @@ impl Sockets {
         let bytes = buffer.get_mut(..length as u32 as usize).ok_or(Errno::INVAL)?;
         caller.read(address, bytes)?;
         let address = parse(bytes).ok_or(Errno::AFNOSUPPORT)?;
-        let door = self.door.filter(|&door| Listener::Tcp { address: door, takes_ipv4: true }.takes(&address));
+        let door =
+            self.doors.iter().copied().find(|&door| Listener::Tcp { address: door, takes_ipv4: true }.takes(&address));
         match (self.relay, door) {
             (Relay::Borrowing, _) => self.connect_borrowed(caller, fd, address, door.is_some())?,
             (Relay::Replacing { .. }, Some(door)) => {

@@ -63,7 +63,7 @@ impl Warden for Landlock {
         if let Some(running) = tasks_on_machine() {
             limit_processes(plan.limits.processes.saturating_add(running).saturating_mul(2))?;
         }
-        if plan.door.is_some() && !self.reads_memory {
+        if plan.has_a_way_out() && !self.reads_memory {
             return Err(no_door("kernel.yama.ptrace_scope is above 1"));
         }
         match restrict(plan).map_err(io::Error::other).doing("apply Landlock's rules")? {
@@ -72,7 +72,7 @@ impl Warden for Landlock {
         }
         match self.filter(plan, true).install() {
             // A process has at most one supervisor, and inside another sandbox that place is taken.
-            Err(error) if error.raw_os_error() == Some(libc::EBUSY) => match plan.door {
+            Err(error) if error.raw_os_error() == Some(libc::EBUSY) => match plan.ways_out().next() {
                 Some(_) => return Err(no_door("it runs inside another sandbox")),
                 None => self.filter(plan, false).install(),
             },
@@ -84,7 +84,7 @@ impl Warden for Landlock {
     fn attend(&self, plan: &Plan, listener: OwnedFd) -> Result<()> {
         let replacing = Relay::Replacing { guarded: self.abi >= GUARDS_UNIX_SOCKETS };
         let relay = if self.borrows_sockets { Relay::Borrowing } else { replacing };
-        let sockets = Sockets::new(relay, plan.door).doing("supervise the command")?;
+        let sockets = Sockets::new(relay, plan.ways_out()).doing("supervise the command")?;
         let mediator = Mediator::new(writable(plan).map(Path::to_owned).collect(), sockets);
         thread::Builder::new().spawn(move || mediator.serve(&listener)).map(drop).doing("supervise the command")
     }
@@ -107,7 +107,7 @@ impl Landlock {
         let relayed = supervised && self.borrows_sockets && !plan.online;
         if relayed {
             filter.always(&[libc::SYS_connect, libc::SYS_listen], Verdict::Refer);
-        } else if plan.door.is_some() {
+        } else if plan.has_a_way_out() {
             filter.always(&[libc::SYS_connect], Verdict::Refer);
             // Without a copy of the socket, the supervisor cannot keep a server from other machines.
             filter.always(&[libc::SYS_listen], REFUSE);
@@ -120,14 +120,18 @@ impl Landlock {
         }
         filter.when(libc::SYS_socket, &[Arg::Is(0, libc::AF_NETLINK), Arg::IsNot(2, libc::NETLINK_ROUTE)], REFUSE);
         if !plan.online {
-            close_network(&mut filter, relayed || plan.door.is_some());
+            close_network(&mut filter, relayed || plan.has_a_way_out());
         }
         filter
     }
 }
 
 fn no_door(why: &str) -> Fault {
-    Fault::new(Code::Sandbox, format!("the landlock tier cannot let an agent reach its provider: {why}"), "")
+    Fault::new(
+        Code::Sandbox,
+        format!("the landlock tier cannot let a command reach a provider or a forwarded port: {why}"),
+        "",
+    )
 }
 
 /// Leaves plain TCP if the supervisor makes each connection, and otherwise nothing.

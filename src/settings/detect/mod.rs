@@ -8,6 +8,7 @@ mod project;
 mod python;
 #[cfg(test)]
 mod tests;
+mod workspace;
 
 use std::path::Path;
 
@@ -33,17 +34,25 @@ pub fn detect(root: &Path) -> Detected {
 
 fn detect_in(project: &Project) -> Detected {
     let mut suites: Vec<_> = [rust, python::detect, node::detect, go].iter().filter_map(|find| find(project)).collect();
-    if suites.is_empty() {
+    // A script at the root speaks for the whole workspace.
+    let (members, install) = match suites.iter().any(|suite| suite.language == "node") {
+        true => Default::default(),
+        false => workspace::node(project),
+    };
+    if suites.is_empty() && members.is_empty() {
         suites.extend(make(project));
     }
-    let steps: Vec<_> = suites.iter().filter_map(|suite| suite.setup.as_deref()).collect();
+    let steps: Vec<_> = suites.iter().filter_map(|suite| suite.setup.as_deref()).chain(install.as_deref()).collect();
     let grouped =
         |step: &&str| if steps.len() > 1 && step.contains("||") { format!("({step})") } else { step.to_string() };
     let gate = |suite: &Suite| {
-        Gate::new(if suites.len() == 1 { "tests" } else { suite.language }, CommandLine::Shell(suite.run.clone()))
+        Gate::new(
+            if suites.len() + members.len() == 1 { "tests" } else { suite.language },
+            CommandLine::Shell(suite.run.clone()),
+        )
     };
     Detected {
-        gates: suites.iter().map(gate).collect(),
+        gates: suites.iter().map(gate).chain(members.iter().cloned()).collect(),
         setup: (!steps.is_empty())
             .then(|| CommandLine::Shell(steps.iter().map(grouped).collect::<Vec<_>>().join(" && "))),
     }

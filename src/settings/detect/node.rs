@@ -13,18 +13,28 @@ const MANAGER_FOLDER: &str = "node_modules/.manager";
 const SCRIPT_DEPTH: usize = 4;
 
 pub fn detect(project: &Project) -> Option<Suite> {
-    let manifest: Value =
-        project.read("package.json").and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+    detect_member(project, project)
+}
+
+pub fn manifest(project: &Project) -> Value {
+    project.read("package.json").and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+}
+
+/// The scripts are the member's, and the manager and the set-up the whole project's.
+pub fn detect_member(project: &Project, member: &Project) -> Option<Suite> {
+    let (manifest, own) = (manifest(project), manifest(member));
     let (manager, install) = manager(project, &manifest);
     // npm can run the scripts of a tree that another manager installed, and npx can fetch that manager.
     let installed = manager == "npm" || project.folder_of(manager).is_some();
-    let scripts = || SCRIPTS.iter().filter_map(|name| Some((*name, manifest["scripts"][name].as_str()?)));
+    let scripts = || SCRIPTS.iter().filter_map(|name| Some((*name, own["scripts"][name].as_str()?)));
     let mut run = scripts()
         .find_map(|(name, script)| {
-            offline(&manifest, name).or_else(|| script_once(if installed { manager } else { "npm" }, name, script))
+            offline(&own, name).or_else(|| script_once(if installed { manager } else { "npm" }, name, script))
         })
         .or_else(|| scripts().find_map(|(_, script)| unwatched(script)))
-        .or_else(|| has_builtin_tests(project).then(|| "node --test".into()))?;
+        .or_else(|| {
+            (has_builtin_tests(member) && super::workspace::patterns(member).is_empty()).then(|| "node --test".into())
+        })?;
     let has_dependencies = !manifest["workspaces"].is_null()
         || project.has("pnpm-workspace.yaml")
         || ["dependencies", "devDependencies"]
@@ -39,7 +49,8 @@ pub fn detect(project: &Project) -> Option<Suite> {
     let calls_manager = |(_, script): (_, &str)| script.split([' ', '&', ';', '|']).any(|word| word == manager);
     if !installed && scripts().any(calls_manager) {
         steps.push(format!("npm install --prefix {MANAGER_FOLDER} {package}"));
-        run = format!("export PATH=\"$PWD/{MANAGER_FOLDER}/node_modules/.bin:$PATH\" && {run}");
+        let up = "../".repeat(member.root.components().count() - project.root.components().count());
+        run = format!("export PATH=\"$PWD/{up}{MANAGER_FOLDER}/node_modules/.bin:$PATH\" && {run}");
     }
     Some(Suite { language: "node", run, setup: (!steps.is_empty()).then(|| steps.join(" && ")) })
 }

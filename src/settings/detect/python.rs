@@ -225,7 +225,8 @@ fn install(project: &Project, pyproject: &Value, needs_pytest: bool) -> String {
     if project.has("uv.lock") && project.folder_of("uv").is_some() {
         let more = if lacks_pytest("uv.lock") { " && uv pip install pytest" } else { "" };
         return format!(
-            "uv sync{}{}{more}",
+            "uv sync{}{}{}{more}",
+            if at(pyproject, &["tool", "uv", "workspace"]).is_some() { " --all-packages" } else { "" },
             option("--extra", extra),
             option("--group", group.filter(|name| *name != "dev"))
         );

@@ -201,3 +201,23 @@ fn node_keeps_a_manager_that_its_scripts_call() {
         ]
     );
 }
+
+#[test]
+fn a_workspace_has_a_gate_for_each_member_unless_its_root_has_one() {
+    let (jest, none) = (package("jest"), package("echo none"));
+    let members = [
+        ("apps/web/package.json", &*jest),
+        ("apps/old/package.json", &jest),
+        ("libs/a/package.json", &none),
+        ("other/package.json", &jest),
+    ];
+    let npm = [("package.json", r#"{"workspaces": ["apps/*", "./libs/**", "!apps/old"]}"#), ("package-lock.json", "")];
+    assert_eq!(found(&[&members[..], &npm].concat()), ["apps/web: npm test", "setup: npm ci"]);
+    let list = "packages:\r\n  # Ours\r\n  - 'apps/*' # all\r\n  - \"other\"\r\ncatalog:\r\n  - libs/*\r\n";
+    let pnpm = [("pnpm-workspace.yaml", list), ("pnpm-lock.yaml", ""), (".host/bin/pnpm", "")];
+    assert_eq!(
+        found(&[&members[..], &pnpm].concat()),
+        ["apps/old: pnpm test", "apps/web: pnpm test", "other: pnpm test", "setup: pnpm install --frozen-lockfile"]
+    );
+    assert_eq!(found(&[&members[..], &pnpm, &[("package.json", &*jest)]].concat())[0], "tests: pnpm test");
+}

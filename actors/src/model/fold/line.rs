@@ -60,6 +60,7 @@ impl Fold<'_> {
         match (mark, leaving) {
             (Mark::InCheckout, _) => change.in_checkout = true,
             (Mark::Explained(text), _) => change.explanation = Some(text),
+            (Mark::Published(address), _) => change.published = Some(address),
             (Mark::Conflict(reason), leaving) => _ = leaving?.insert(change.id, Fate::Conflict(reason)),
             (Mark::Reverted, Some(leaving)) => {
                 (_, change.in_checkout) = (leaving.insert(change.id, Fate::Reverted), false)

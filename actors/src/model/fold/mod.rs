@@ -17,9 +17,9 @@ mod tasks;
 use std::collections::VecDeque;
 
 use super::{
-    Benchmark, Branch, Change, Cohort, Context, Count, Errand, Event, Fate, Generation, Goal, GoalId, Job, Lesson,
-    Line, Note, Observation, Peer, Phase, Purpose, Pursuit, Record, Rerun, Residual, Rest, Run, RunId, Stance, State,
-    Submission, Time, Trigger, WrittenGate,
+    Benchmark, Branch, Change, Cohort, Context, Count, Errand, Event, Fate, Findings, Generation, Goal, GoalId, Job,
+    Lesson, Line, Note, Observation, Peer, Phase, Purpose, Pursuit, Record, Rerun, Residual, Rest, Run, RunId, Stance,
+    State, Submission, Time, Trigger, WrittenGate,
 };
 
 /// What the readings of a parent are filed under.
@@ -231,6 +231,9 @@ impl Fold<'_> {
             Event::RunScreened { run, findings } => {
                 self.update(run, |run| (run.phase, run.findings) = (Phase::Screened, Some(findings)))?;
             }
+            Event::RunGated { run, gates, cleared } => self.update(run, |run| {
+                run.findings = run.findings.take().map(|findings| Findings { gates, cleared, ..findings });
+            })?,
             Event::RunJudged { run, passed } => self.update(run, |run| run.judged = Some(passed == Some(true)))?,
             Event::RunReviewed { run, review } => self.update(run, |run| {
                 run.findings.iter_mut().for_each(|findings| findings.refuted |= review.stance == Stance::Objects);
