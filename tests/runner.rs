@@ -20,6 +20,7 @@ mod discovery;
 mod endpoint;
 mod evolution;
 mod false_progress;
+mod flaky;
 mod following;
 mod freezing;
 mod gateway;

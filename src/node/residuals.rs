@@ -137,7 +137,9 @@ impl Node {
             Doubt::Gate(name) => spec.gates.extend(settings.gates().iter().filter(|gate| gate.name == name).cloned()),
             Doubt::Counterexample(test) => spec.gates.push(counterexample(&test)),
             Doubt::Authority(_) => return Err(reserved(id, "another goal")),
-            Doubt::Unchecked(_) | Doubt::SuccessMeasure(_) | Doubt::Guardrail(_) if gates.is_empty() => {
+            Doubt::Unchecked(_) | Doubt::SuccessMeasure(_) | Doubt::Guardrail(_) | Doubt::Flaky(_)
+                if gates.is_empty() =>
+            {
                 return Err(usage(format!("only a gate can settle {id}"), "name one with --gate CMD"));
             }
             _ => {}

@@ -143,6 +143,13 @@ impl Sleepers {
         self.ids().into_iter().for_each(|id| kill_process(id, Signal::KILL).unwrap());
     }
 
+    /// Until these have gone, whether or not others have come.
+    pub fn wake_and_wait(&self) {
+        let woken = self.ids();
+        woken.iter().for_each(|id| kill_process(*id, Signal::KILL).unwrap());
+        wait_for("them to end", || self.ids().iter().all(|id| !woken.contains(id)));
+    }
+
     fn ids(&self) -> Vec<Pid> {
         let ours = format!("sleep\0{}\0", self.0);
         let is_ours =

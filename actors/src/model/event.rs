@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 use super::{
     Advice, Amendment, Announced, Archive, Attempt, Baseline, BenchId, Branch, Cause, Change, ChangeId, Charge,
     Charter, Collection, CommitId, Condition, Confirmation, ContextId, Contract, Decision, Digest, Elite, Ending,
-    Entry, Errand, Evaluations, ExecutorId, Failure, Fault, Findings, Gate, GateSummary, GoalId, GoalSpec, GoalStatus,
-    Hypothesis, Input, InputId, Lease, Lesson, LessonId, Mark, Membership, Note, Offer, Pause, PeerId, Petition, Prior,
-    ProposalId, Protocol, Published, Question, QuestionId, Ranking, Recorded, Replay, Rerun, ResidualId, Review, RunId,
-    Score, Submission, Symptom, Tactic, TaskLease, Terms, Testimony, Time, Turn, Update, Variant, VariantId, Verdict,
-    Version, Wait,
+    Entry, Errand, Evaluations, ExecutorId, Failure, Fault, Findings, FlakyTest, Gate, GateSummary, GoalId, GoalSpec,
+    GoalStatus, Hypothesis, Input, InputId, Lease, Lesson, LessonId, Mark, Membership, Note, Offer, Pause, PeerId,
+    Petition, Prior, ProposalId, Protocol, Published, Question, QuestionId, Ranking, Recorded, Replay, Rerun,
+    ResidualId, Review, RunId, Score, Submission, Symptom, Tactic, TaskLease, Terms, Testimony, Time, Turn, Update,
+    Variant, VariantId, Verdict, Version, Wait,
 };
 
 /// One fact in the ledger. They are grouped by the actor that records them; those that name no goal belong to the
@@ -366,6 +366,7 @@ pub enum Event {
     RunGated {
         run: RunId,
         gates: Vec<GateSummary>,
+        flaky: Vec<FlakyTest>,
         cleared: bool,
     },
     RunScreened {

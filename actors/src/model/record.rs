@@ -5,7 +5,9 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Adoption, ChangeId, CommitId, Confirmation, ExecutorId, Gate, GateSummary, GoalId, Metric, RunId, Time};
+use super::{
+    Adoption, ChangeId, CommitId, Confirmation, ExecutorId, FlakyTest, Gate, GateSummary, GoalId, Metric, RunId, Time,
+};
 
 /// All that a parent's candidates are judged under. It is an artifact, which each run pins.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -16,6 +18,7 @@ pub struct Conditions {
     pub metric: Option<Metric>,
     pub locked: Vec<String>,
     pub adopts: Option<Adoption>,
+    pub flaky: Vec<FlakyTest>,
     pub screens_text: bool,
     /// The settings, the sandbox's tier and the versions of Ascender and of the tools.
     pub surroundings: serde_json::Value,

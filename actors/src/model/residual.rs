@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ChangeId, CommandLine, Decision, Gate, GoalId, ResidualId, RunId, Time};
+use super::{ChangeId, CommandLine, Decision, FlakyTest, Gate, GoalId, ResidualId, RunId, Time};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Residual {
@@ -35,6 +35,7 @@ pub enum ResidualKind {
 pub enum Doubt {
     /// One of the product's, by name, is red on the tip.
     Gate(String),
+    Flaky(FlakyTest),
     /// An adversary's test failed.
     Counterexample(String),
     Replay(ChangeId),
@@ -59,7 +60,7 @@ impl Doubt {
         match self {
             Self::Gate(_) | Self::Counterexample(_) | Self::Replay(_) => ResidualKind::FailedCheck,
             Self::Unchecked(_) | Self::SuccessMeasure(_) => ResidualKind::UncheckedClaim,
-            Self::Guardrail(_) | Self::Outcome => ResidualKind::MissingEvidence,
+            Self::Guardrail(_) | Self::Outcome | Self::Flaky(_) => ResidualKind::MissingEvidence,
             Self::Authority(_) => ResidualKind::AuthorityGap,
         }
     }
@@ -81,6 +82,7 @@ impl Doubt {
     pub fn cure(&self) -> &'static str {
         match self {
             Self::Gate(_) => "the gate passes on the tip",
+            Self::Flaky(_) => "it is promoted with a gate, and that gate passes; waiving it lets it decide again",
             Self::Counterexample(_) => "a change is accepted that passes its test",
             Self::Replay(_) => "a replay matches, or the change is reverted",
             Self::Unchecked(_) | Self::SuccessMeasure(_) | Self::Guardrail(_) => {

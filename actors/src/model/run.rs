@@ -149,6 +149,9 @@ pub struct FileStat {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Findings {
     pub gates: Vec<GateSummary>,
+    /// Tests that its check has shown to fail now and then on the parent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flaky: Vec<FlakyTest>,
     /// It passed the guards and the gates.
     pub cleared: bool,
     /// A review or a counterexample turned it down afterwards.
@@ -190,6 +193,12 @@ pub enum Omission {
     Unaffected,
     /// It is a full gate, and the run has not come that far.
     PutOff,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FlakyTest {
+    pub gate: String,
+    pub test: String,
 }
 
 impl Findings {

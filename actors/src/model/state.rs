@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::{
     Advice, Agora, Allowance, Announced, Baseline, BenchId, Benchmark, Branch, ChangeId, Code, Cohort, CohortId,
     CommitId, Condition, Context, ContextId, Discovery, Doubt, Effort, Errand, Evaluator, Evidence, ExecutorId,
-    Failure, Fault, Fleet, GoalId, GoalSpec, GoalStatus, Health, Input, InputId, Lesson, LessonId, Line, Look, NoteId,
-    Origin, Phase, Published, Pulse, Purpose, Pursuit, Question, QuestionId, Recorded, Residual, ResidualId, Rest,
-    Review, Run, RunId, RunRole, Runtime, Spend, Stance, Standing, Submission, SubmissionId, SubmissionStatus, Survey,
-    TaskLease, Time, Update, VariantId, Wager,
+    Failure, Fault, FlakyTest, Fleet, GoalId, GoalSpec, GoalStatus, Health, Input, InputId, Lesson, LessonId, Line,
+    Look, NoteId, Origin, Phase, Published, Pulse, Purpose, Pursuit, Question, QuestionId, Recorded, Residual,
+    ResidualId, Rest, Review, Run, RunId, RunRole, Runtime, Spend, Stance, Standing, Submission, SubmissionId,
+    SubmissionStatus, Survey, TaskLease, Time, Update, VariantId, Wager,
 };
 
 /// What the events add up to. It holds what decisions need and no history, so a checkpoint of it stays small.
@@ -185,6 +185,11 @@ impl State {
         let Origin::PartOf(whole) = goal.terms.origin else { return Vec::new() };
         let settled = self.parts_of(whole).filter(|part| part.goal.id < goal.id && part.goal.status == GoalStatus::Met);
         settled.flat_map(|part| part.goal.terms.interfaces.clone()).collect()
+    }
+
+    pub fn flaky_for(&self, Pursuit { goal, .. }: &Pursuit) -> Vec<FlakyTest> {
+        let doubts = self.residuals.values().filter(|_| !goal.branch.is_itself()).map(|it| &it.subject);
+        doubts.filter_map(|doubt| if let Doubt::Flaky(flaky) = doubt { Some(flaky.clone()) } else { None }).collect()
     }
 
     /// The latest that are for this goal, or for any.

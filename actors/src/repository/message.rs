@@ -38,7 +38,9 @@ fn caveats(Active { pursuit, baseline, .. }: Active, run: &Run) -> Vec<String> {
         pursuit.job.charter.delivery.as_ref().is_some_and(|it| it.brought_checks) && (own_gates || measured);
     let in_words = pursuit.goal.terms.success_measure.is_some();
     let one_input = baseline.metric.as_ref().is_some_and(|reference| !reference.reads_seed);
-    let still_red = run.findings.iter().flat_map(|findings| &findings.gates).any(|gate| !gate.passed);
+    let gates = || run.findings.iter().flat_map(|findings| &findings.gates).zip(&baseline.gates);
+    let [still_red, flaked] =
+        [false, true].map(|was_green| gates().any(|(now, was)| !now.passed && was.passed == was_green));
     let skips = baseline.gates.iter().any(|gate| gate.skipped > 0);
     let unshown = run.confirmation.iter().flat_map(|it| &it.guardrails).any(|guardrail| !guardrail.shown);
     let caveats = [
@@ -57,6 +59,7 @@ fn caveats(Active { pursuit, baseline, .. }: Active, run: &Run) -> Vec<String> {
         (brought_checks, "The goal's own checks came with the submission, so read them: they may test too little."),
         (baseline.gates.is_empty(), "No gate ran, so nothing shows that the product still works."),
         (one_input, "The metric ignores ASCENDER_SEED, so the gain holds for its one input."),
+        (flaked, "A flaky test failed, and was not counted."),
         (skips, "Some tests are skipped here, so they cover nothing."),
         (still_red, "Tests that failed before this change still fail."),
     ];

@@ -78,6 +78,7 @@ impl Examiner {
             metric: self.metric.clone(),
             locked: self.locked.clone(),
             adopts: self.adopts.clone(),
+            flaky: self.flaky.clone(),
             screens_text: self.screens_text,
             surroundings: self.workshop.checks.surroundings(&self.parent, &commands)?,
         })

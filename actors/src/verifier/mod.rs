@@ -3,6 +3,7 @@
 mod baseline;
 mod compare;
 mod confirm;
+mod flaky;
 mod guardrail;
 mod logbook;
 mod race;
@@ -20,8 +21,8 @@ use parking_lot::Mutex;
 use crate::actor::{Core, Step, Task};
 use crate::journal::Journal;
 use crate::model::{
-    Active, Adoption, Cohort, CohortId, Event, Gate, GateResult, GateSummary, GoalId, Handling, Health, Job, Metric,
-    Owed, PeerId, Phase, Pursuit, Result, Run, RunId, State, Status, Time, Tree, Verdict, derive,
+    Active, Adoption, Cohort, CohortId, Event, FlakyTest, Gate, GateResult, GateSummary, GoalId, Handling, Health, Job,
+    Metric, Owed, PeerId, Phase, Pursuit, Result, Run, RunId, State, Status, Time, Tree, Verdict, derive,
 };
 use crate::ports::{Bench, Miss, Station, Workshop};
 pub use baseline::{obstacle, unmeasurable};
@@ -105,7 +106,7 @@ impl Core for VerifierCore {
         let (pursuit, line) = state.settled()?;
         let verifiers: Vec<_> = state.fleet.verifiers(&pursuit.job.charter.labels).map(|peer| peer.id).collect();
         let station = self.workshop.checks.station(&verifiers);
-        let examiner = Examiner::new(self.workshop.clone(), station, pursuit, line.tree(), state.locked_for(pursuit));
+        let examiner = Examiner::new(self.workshop.clone(), station, pursuit, line.tree(), state);
         let measured = || Some((pursuit.goal.spec.metric.clone()?, state.baseline()?.metric.clone()?));
         let (run, work): (_, Work) = match *effect {
             Effect::CheckParent(..) => {
@@ -204,6 +205,8 @@ struct Examiner {
     untried: Option<Gate>,
     locked: Vec<String>,
     adopts: Option<Adoption>,
+    /// Those that are known to be.
+    flaky: Vec<FlakyTest>,
     metric: Option<Metric>,
     salt: u64,
     screens_text: bool,
@@ -217,7 +220,7 @@ impl Examiner {
         station: Option<Box<dyn Station>>,
         pursuit: &Pursuit,
         parent: Tree,
-        locked: Vec<String>,
+        state: &State,
     ) -> Self {
         let spec = &pursuit.goal.spec;
         let untried =
@@ -225,7 +228,8 @@ impl Examiner {
         Self {
             gates: workshop.rules.gates_for(&pursuit.own_gates()),
             untried,
-            locked,
+            locked: state.locked_for(pursuit),
+            flaky: state.flaky_for(pursuit),
             adopts: pursuit.goal.terms.adopts.clone(),
             metric: spec.metric.clone(),
             salt: pursuit.salt,

@@ -10,7 +10,7 @@ use crate::ports::Workshop;
 
 /// `workshop` has the settings of `conditions`, and checks that have built nothing yet.
 pub fn replay(workshop: Workshop, conditions: Conditions, run: &Run) -> Result<Rerun> {
-    let Conditions { footing, gates, metric, locked, adopts, screens_text, .. } = conditions;
+    let Conditions { footing, gates, metric, locked, adopts, flaky, screens_text, .. } = conditions;
     let (parent, clock) = (Tree { footing, commit: run.parent.clone(), candidate: None }, workshop.clock.clone());
     let examiner = Examiner {
         workshop: Arc::new(workshop),
@@ -20,6 +20,7 @@ pub fn replay(workshop: Workshop, conditions: Conditions, run: &Run) -> Result<R
         untried: None,
         locked,
         adopts,
+        flaky: flaky.into_iter().chain(run.findings.iter().flat_map(|it| it.flaky.clone())).collect(),
         metric,
         // Seeds that nothing has seen.
         salt: clock.random(),
@@ -70,6 +71,7 @@ impl Examiner {
             .iter()
             .zip(&now.gates)
             .filter(|(then, now)| (then.passed, then.tests) != (now.passed, now.tests))
+            .filter(|(then, _)| self.flaky.iter().all(|flaky| flaky.gate != then.name))
         {
             rerun
                 .differences

@@ -59,7 +59,8 @@ impl Examiner {
         self.vet(baseline)?;
         let (tree, mut findings) = (self.tree_of(Some(run)), Findings::default());
         let verdict = self.gate(self.bench(&tree)?.as_mut(), &tree, baseline, GateTier::Full, &mut findings)?;
-        let gated = Event::RunGated { run: run.id, gates: findings.gates, cleared: findings.cleared };
+        let gated =
+            Event::RunGated { run: run.id, gates: findings.gates, flaky: findings.flaky, cleared: findings.cleared };
         Ok([gated].into_iter().chain(verdict.map(|verdict| Event::RunClosed { run: run.id, verdict })).collect())
     }
 
@@ -72,7 +73,7 @@ impl Examiner {
         findings: &mut Findings,
     ) -> Result<Option<Verdict>> {
         let mut unmet = None;
-        for ((gate, own), before) in self.gates.iter().zip(self.parent_results(baseline)?) {
+        for (judged @ (gate, own), before) in self.gates.iter().zip(self.parent_results(baseline)?) {
             let left_out = match gate.tier {
                 _ if !gate.paths.is_empty() && !self.workshop.checks.touches(tree, &gate.paths)? => {
                     Some(Omission::Unaffected)
@@ -84,11 +85,11 @@ impl Examiner {
                 findings.gates.push(GateSummary { left_out, ..before.summary(gate, *own, None) });
                 continue;
             }
-            let after = bench.gate(gate)?;
+            let (after, reason) = self.judge(bench, judged, &before, &mut findings.flaky)?;
             let summary = self.summarise(gate, *own, &after)?;
             let log = summary.log;
             findings.gates.push(summary);
-            let Some(reason) = compare::regression(gate, *own, &before, &after) else { continue };
+            let Some(reason) = reason else { continue };
             let verdict = Verdict { status: Status::Rejected, reason, log };
             findings.broke_build = after.build_errors > before.build_errors;
             // A gate of the goal's that is merely still red is no harm done, and the others show how near it has come.

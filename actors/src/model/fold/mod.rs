@@ -229,11 +229,16 @@ impl Fold<'_> {
                 job.readings.extend(readings);
             }
             Event::RunScreened { run, findings } => {
+                self.note_flaky(run, &findings.flaky);
                 self.update(run, |run| (run.phase, run.findings) = (Phase::Screened, Some(findings)))?;
             }
-            Event::RunGated { run, gates, cleared } => self.update(run, |run| {
-                run.findings = run.findings.take().map(|findings| Findings { gates, cleared, ..findings });
-            })?,
+            Event::RunGated { run, gates, flaky, cleared } => {
+                self.note_flaky(run, &flaky);
+                self.update(run, |run| {
+                    let known = run.findings.take().unwrap_or_default();
+                    run.findings = Some(Findings { gates, cleared, flaky: [known.flaky, flaky].concat(), ..known });
+                })?
+            }
             Event::RunJudged { run, passed } => self.update(run, |run| run.judged = Some(passed == Some(true)))?,
             Event::RunReviewed { run, review } => self.update(run, |run| {
                 run.findings.iter_mut().for_each(|findings| findings.refuted |= review.stance == Stance::Objects);

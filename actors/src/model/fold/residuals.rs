@@ -3,8 +3,8 @@
 use super::{Fold, Row};
 use crate::model::text::headline;
 use crate::model::{
-    Change, ChangeStatus, Closure, Decision, Doubt, GateSummary, GoalId, GoalStatus, Rerun, Residual, ResidualId, Run,
-    RunId, Stance,
+    Change, ChangeStatus, Closure, Decision, Doubt, FlakyTest, GateSummary, GoalId, GoalStatus, Rerun, Residual,
+    ResidualId, Run, RunId, Stance,
 };
 
 impl Fold<'_> {
@@ -74,12 +74,24 @@ impl Fold<'_> {
                 .goal
                 .and_then(|it| self.state.find(it).ok())
                 .is_none_or(|it| it.goal.status != GoalStatus::Open),
-            Doubt::Unchecked(_) | Doubt::SuccessMeasure(_) | Doubt::Guardrail(_) => true,
+            Doubt::Unchecked(_) | Doubt::SuccessMeasure(_) | Doubt::Guardrail(_) | Doubt::Flaky(_) => true,
         };
         if is_settled {
             self.close_residual(residual.id, &format!("the gates of {goal} pass"), false);
         }
         Some(())
+    }
+
+    pub(super) fn note_flaky(&mut self, run: RunId, found: &[FlakyTest]) {
+        let is_the_products = self.state.focused().is_some_and(|it| !it.goal.branch.is_itself());
+        for flaky @ FlakyTest { gate, test } in found.iter().filter(|_| is_the_products) {
+            let text = format!(
+                "`{}` in the gate `{}` is flaky, so it decides nothing",
+                headline(test, 200),
+                headline(gate, 80)
+            );
+            self.doubt(Doubt::Flaky(flaky.clone()), (None, Some(run)), text);
+        }
     }
 
     pub(super) fn note_acceptance(&mut self, change: &Change, run: &Run) -> Option<()> {
