@@ -13,7 +13,7 @@ case "$1 $2" in
 esac"#;
 
 /// Three changes wait. The third needs the second.
-fn with_changes() -> Product {
+pub fn with_changes() -> Product {
     let gate = "[[gate]]\nname = 'paired'\nrun = 'test ! -e three || test -e two'\n";
     let product = Product::new(CALC, &format!("{gate}{}", agent(&format!("{MAKES}; echo 'Fixes #1, @everyone'"))));
     product.write_program(&product.base.path().join("bin/gh"), GH);

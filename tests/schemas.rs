@@ -301,6 +301,8 @@ fn every_commands_json_fits_its_schema() {
     governed.sh("mv .git/ascender ../aside");
     list.run(&governed, &["restore ../backup"]);
 
+    list.run(&crate::publishing::with_changes(), &["change publish", "deliver Later --dry-run"]);
+
     let recorded = calc(FIX);
     list.run(&recorded, ON_A_RECORD);
     let [envelope, manifest] = ["envelope", "manifest"].map(|name| recorded.read(&format!("../bundle/{name}.json")));

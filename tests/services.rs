@@ -40,7 +40,7 @@ fn a_service_that_fails_is_named_with_its_output_and_no_call_is_made() {
         let said = product.fails(DELIVER, 2, "gate_red");
         [why, "`db`", "no disk"].into_iter().for_each(|part| assert_has(&said, part));
         assert_eq!(product.list("run", "id"), [""; 0]);
-        assert_eq!(product.ok(&["sandbox", "--", "echo", "still here"]).stdout, "still here\n");
+        assert_eq!(product.ok(&["sandbox", "--", "printf", "still here"]).stdout, "still here");
     }
     let product = calc(FIX);
     product.write("ascender.toml", service("", ""));
