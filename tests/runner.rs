@@ -6,6 +6,7 @@ mod support;
 
 mod agents;
 mod agora;
+mod approval;
 mod backups;
 mod bad_input;
 mod bench;

@@ -303,6 +303,9 @@ fn every_commands_json_fits_its_schema() {
 
     list.run(&crate::publishing::with_changes(), &["change publish", "deliver Later --dry-run"]);
 
+    let retested = calc(&format!("{BREAK}; sed -i 's/doubles 8/doubles 12/' tests/cases.sh"));
+    list.run(&retested, &["deliver Triple --max-turns 1", "run show r1", "run approve r1"]);
+
     let recorded = calc(FIX);
     list.run(&recorded, ON_A_RECORD);
     let [envelope, manifest] = ["envelope", "manifest"].map(|name| recorded.read(&format!("../bundle/{name}.json")));

@@ -6,9 +6,9 @@ use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Adoption, Answer, Branch, Call, Change, Charge, Collection, CommandLine, CommitId, Digest, Errand, Event,
-    ExecutorId, Fault, Feed, Footing, Gate, GateResult, GoalId, Input, InputId, Line, Look, Mark, Metric, Need, PeerId,
-    Replay, Result, Roster, Rules, Time, Transplant, Tree, Wager, Window,
+    Answer, Branch, Call, Change, Charge, Collection, CommandLine, CommitId, Digest, Errand, Event, ExecutorId, Fault,
+    Feed, Footing, Gate, GateResult, GoalId, Input, InputId, Inspection, Licence, Line, Look, Mark, Metric, Need,
+    PeerId, Replay, Result, Roster, Rules, Time, Transplant, Tree, Wager, Window,
 };
 
 pub trait Clock: Send + Sync {
@@ -86,15 +86,8 @@ pub trait Checks: Send + Sync {
         Ok(true)
     }
 
-    /// The first rule that the tree's candidate breaks.
-    /// The scripts of `verdicts` are protected like those in the settings, and `locked` files may not change.
-    fn guard(
-        &self,
-        tree: &Tree,
-        verdicts: &[CommandLine],
-        locked: &[String],
-        adopts: Option<&Adoption>,
-    ) -> Result<Option<String>>;
+    /// The scripts of `verdicts` are protected like those in the settings.
+    fn guard(&self, tree: &Tree, verdicts: &[CommandLine], licence: &Licence) -> Result<Inspection>;
 
     /// A new sandbox that holds the tree and nothing that its executor left behind.
     /// `gates` may build what a metric needs, so they run before a measurement if they have not yet.

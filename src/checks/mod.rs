@@ -11,7 +11,9 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 
-use ascender_actors::model::{Adoption, Code, CommandLine, CommitId, Digest, Fault, Gate, PeerId, Result, Scope, Tree};
+use ascender_actors::model::{
+    Code, CommandLine, CommitId, Digest, Fault, Gate, Inspection, Licence, PeerId, Result, Scope, Tree,
+};
 use ascender_actors::ports;
 use parking_lot::Mutex;
 
@@ -139,21 +141,19 @@ impl ports::Checks for Checks {
         crate::heap::trim();
     }
 
-    fn guard(
-        &self,
-        tree: &Tree,
-        verdicts: &[CommandLine],
-        locked: &[String],
-        adopts: Option<&Adoption>,
-    ) -> Result<Option<String>> {
+    fn guard(&self, tree: &Tree, verdicts: &[CommandLine], licence: &Licence) -> Result<Inspection> {
+        let Licence { locked, may_edit, edits_tests, adopts } = licence;
         let (base, mut edits) = (self.bases.get(tree)?, Edits::load(&self.store, tree.candidate)?);
         // That text is the owner's own choice.
         let is_adopted = |path: &str, file: &File| {
-            file.kind != Kind::Link && adopts.is_some_and(|it| it.path == path && it.text == Digest::of(&file.content))
+            file.kind != Kind::Link
+                && adopts.as_ref().is_some_and(|it| it.path == path && it.text == Digest::of(&file.content))
         };
         edits.0.retain(|path, file| !file.as_ref().is_some_and(|file| is_adopted(path, file)));
         if let Some(path) = locked.iter().find(|path| edits.0.contains_key(path.trim_start_matches("./"))) {
-            return Ok(Some(format!("it changes {path}, an interface that an earlier step has settled")));
+            return Ok(Inspection::refusing(Some(format!(
+                "it changes {path}, an interface that an earlier step has settled"
+            ))));
         }
         let befores: Vec<_> = edits.0.keys().map(|path| base.file(Path::new(path))).collect();
         let changes = edits.0.iter().zip(&befores).map(|((path, after), before)| FileChange {
@@ -169,7 +169,10 @@ impl ports::Checks for Checks {
             let harm = if change.link { "is a link".into() } else { governing.harm(change.before, change.after)? };
             Some(format!("with it, {} {harm}", governing.path))
         };
-        Ok(self.guards(&tree.commit, &base, verdicts)?.inspect(&changes).err().or_else(harms_document))
+        let granted = Globs::new(may_edit).map_err(Fault::internal)?;
+        let found = self.guards(&tree.commit, &base, verdicts)?.inspect(&changes, &granted, *edits_tests);
+        let harm = harms_document().filter(|_| found.breach.is_none() || found.is_approvable);
+        Ok(harm.map_or(found, |harm| Inspection::refusing(Some(harm))))
     }
 
     fn bench(&self, tree: &Tree, gates: Vec<Gate>) -> Result<Box<dyn ports::Bench + '_>> {

@@ -55,6 +55,7 @@ const CATALOG: &[Row] = &[
     Row("goal delete", Queued, WRITES, "Acknowledged"),
     Row("run list", Immediate, READS | TOOL, "Runs"),
     Row("run show", Immediate, READS | TOOL, "Run"),
+    Row("run approve", Attaches, WORKS, "Submission"),
     Row("run replay", Queued, WRITES | NETWORK | TOOL, "Replayed"),
     Row("run export", Immediate, WRITES, "Bundled"),
     Row("submission verify", Immediate, READS, "Bundled"),

@@ -31,6 +31,9 @@ impl Node {
                 "leave them out of a goal with `--target self`",
             ));
         }
+        if is_for_itself && !request.may_edit.is_empty() {
+            return Err(usage("nothing opens Ascender's own tests, or its kernel", "leave out --may-edit"));
+        }
         if !is_for_itself && request.remit != Remit::default() {
             return Err(usage("necessity and --rebuild are for a goal on Ascender itself", "add `--target self`"));
         }
@@ -59,6 +62,7 @@ impl Node {
             needs: request.needs,
             standing: metric.is_some(),
             labels: request.labels,
+            may_edit: request.may_edit,
             ..usual
         };
         let (terms, settings, branch) = match is_for_itself {

@@ -5,7 +5,7 @@ use std::thread;
 use ascender_actors::model::text::counted;
 use ascender_actors::model::{
     ChangeStatus, Charter, Code, CommandLine, Direction, Effort, Ending, Fault, Gate, GoalId, GoalSpec, GoalStatus,
-    Handling, Input, Job, Measure, Metric, Portfolio, Pursuit, Result, Roster, Stage, State,
+    Handling, Input, Job, Measure, Metric, Portfolio, Pursuit, Result, Roster, Stage, State, Status,
 };
 use ascender_actors::ports::Clock;
 
@@ -320,7 +320,10 @@ pub(super) fn listed(names: impl Iterator<Item = String>) -> String {
     names.collect::<std::collections::BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(", ")
 }
 
-fn shortfall(Pursuit { goal, job, setbacks, blocked_by, .. }: &Pursuit, state: &State) -> Option<Fault> {
+fn shortfall(
+    Pursuit { goal, job, setbacks, blocked_by, awaits_approval, .. }: &Pursuit,
+    state: &State,
+) -> Option<Fault> {
     if let Some(Ending::Held(fault)) = &job.ending {
         return Some(fault.clone());
     }
@@ -344,6 +347,9 @@ fn shortfall(Pursuit { goal, job, setbacks, blocked_by, .. }: &Pursuit, state: &
     let message = match goal.spec.metric {
         Some(_) if stands => return None,
         None if goal.status == GoalStatus::Met => return None,
+        _ if let Some(run) = awaits_approval.filter(|_| job.tally.contains_key(&Status::NeedsApproval)) => {
+            return Some(Fault::needs_approval(run));
+        }
         Some(_) if job.charter.by_hand.is_some() && job.cohort.is_none() && job.generations == 0 => {
             "the cohort was closed, since the branch or the settings have changed under it".into()
         }

@@ -1,5 +1,6 @@
 //! One product's Ascender: the one handler, which turns a typed request into a typed reply.
 
+mod approval;
 mod autonomous;
 mod backup;
 mod bench;
@@ -227,6 +228,7 @@ pub fn handle(request: Request, directory: &Path, console: Arc<dyn Console>) -> 
             Ok(Reply::Runs { runs: node()?.runs(page, goal, before)? })
         }
         Request::Run(RunRequest::Show { id }) => node()?.run(id).map(|it| Reply::Run(it.into())),
+        Request::Run(RunRequest::Approve { id }) => node()?.approve(id).map(|it| Reply::Submission(it.into())),
         Request::Run(RunRequest::Replay { id }) => node()?.replay(id).map(|it| Reply::Replayed(it.into())),
         Request::Run(RunRequest::Export { id, output }) => {
             node()?.export(id, &directory.join(output)).map(|it| Reply::Bundled(it.into()))

@@ -137,6 +137,7 @@ impl Node {
         let attempt = run.attempt.clone().unwrap_or_default();
         let failing = run.verdict.as_ref().and_then(|verdict| verdict.log).filter(|log| Some(*log) != attempt.log);
         Ok(RunDetail {
+            protected_diff: self.protected_diff(&run)?,
             role: RunRole::Producer,
             reviews: run.reviews.clone(),
             replay: ledger.find(id.0)?,

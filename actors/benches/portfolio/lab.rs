@@ -204,14 +204,8 @@ impl ports::Executors for Lab {
 }
 
 impl ports::Checks for Lab {
-    fn guard(
-        &self,
-        _: &Tree,
-        _: &[CommandLine],
-        _: &[String],
-        _: Option<&ascender_actors::model::Adoption>,
-    ) -> Result<Option<String>> {
-        Ok(None)
+    fn guard(&self, _: &Tree, _: &[CommandLine], _: &Licence) -> Result<Inspection> {
+        Ok(Inspection::default())
     }
 
     fn bench(&self, tree: &Tree, _: Vec<Gate>) -> Result<Box<dyn Bench + '_>> {

@@ -39,6 +39,7 @@ pub enum Code {
     EvaluationsSpent,
     AllowanceSpent,
     Unreviewed,
+    NeedsApproval,
     NoTask,
     StaleLease,
     NoSandbox,
@@ -67,8 +68,8 @@ impl Code {
             Usage | NotARepository | NoCommits | NotFound | OutOfOrder | InvalidSettings | LimitExceeded
             | MissingProgram | NoExecutor | ExecutorRefused | SetupFailed | GateRed | GateTimeout | MetricFailed
             | NewerFormat => 2,
-            SettingsNotAccepted | Reserved | BudgetSpent | EvaluationsSpent | AllowanceSpent | Unreviewed | NoTask
-            | StaleLease | NoSandbox | AnotherOwner | PeerRefused => 3,
+            SettingsNotAccepted | Reserved | BudgetSpent | EvaluationsSpent | AllowanceSpent | Unreviewed
+            | NeedsApproval | NoTask | StaleLease | NoSandbox | AnotherOwner | PeerRefused => 3,
             LedgerDamaged => 4,
             DiskFull | Io | Git | Sandbox | ProviderUnreachable | Network | Internal => 5,
             Interrupted => 130,
@@ -92,6 +93,11 @@ impl Fault {
 
     pub fn interrupted() -> Self {
         Self::new(Code::Interrupted, "interrupted; the work so far is kept", "run the same command again to resume")
+    }
+
+    pub fn needs_approval(run: super::RunId) -> Self {
+        let hint = format!("read `ascender run show {run}`; if you want those edits, run `ascender run approve {run}`");
+        Self::new(Code::NeedsApproval, format!("{run} passes its gates, but it changes existing tests"), hint)
     }
 
     pub fn internal(message: impl fmt::Display) -> Self {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Adoption, Baseline, Branch, Charter, CommitId, Decision, Digest, Fault, Gate, GoalId, Handling, Job, Metric,
-    ResidualId, Round, RunRole, Search, Time, Trial, Verdict,
+    ResidualId, Round, RunId, RunRole, Search, Status, Time, Trial, Verdict,
 };
 
 /// What was asked for. Asking for the same on the same branch is the same goal.
@@ -65,6 +65,8 @@ pub struct Terms {
     /// For the same: it may change all but the kernel, and by any amount.
     pub rebuilds: bool,
     pub adopts: Option<Adoption>,
+    /// Globs of protected files that its candidates may change.
+    pub may_edit: Vec<String>,
 }
 
 impl Default for Terms {
@@ -96,6 +98,7 @@ impl Default for Terms {
             necessary: false,
             rebuilds: false,
             adopts: None,
+            may_edit: Vec::new(),
         }
     }
 }
@@ -182,6 +185,8 @@ pub struct Pursuit {
     pub worked: Duration,
     /// Its blocking residuals, but for its outcome's.
     pub blocked_by: Vec<ResidualId>,
+    /// Its latest run that needs a person, unless another has been accepted since.
+    pub awaits_approval: Option<RunId>,
     pub job: Job,
 }
 
@@ -237,6 +242,7 @@ impl Pursuit {
             last_tip,
             worked,
             blocked_by: Vec::new(),
+            awaits_approval: None,
             job,
         }
     }
@@ -248,7 +254,9 @@ impl Pursuit {
     /// Whether the job has a use for another generation.
     pub fn wants_more(&self) -> bool {
         let Job { charter: Charter { effort, portfolio, by_hand, .. }, generations, stopped, .. } = &self.job;
-        let has_room = *generations < effort.generations && self.job.calls_left() != Some(0);
+        // One such candidate may be a cheat. After two, the goal probably does need the edit.
+        let needs_a_person = self.job.tally.get(&Status::NeedsApproval) >= Some(&2) && self.goal.spec.metric.is_none();
+        let has_room = *generations < effort.generations && self.job.calls_left() != Some(0) && !needs_a_person;
         let more = match by_hand {
             None => self.wants_to_combine() || (has_room && !(effort.adaptive && self.search.is_dormant(portfolio))),
             Some(Handling::Create { .. }) => has_room,

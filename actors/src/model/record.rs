@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Adoption, ChangeId, CommitId, Confirmation, ExecutorId, FlakyTest, Gate, GateSummary, GoalId, Metric, RunId, Time,
+    ChangeId, CommitId, Confirmation, ExecutorId, FlakyTest, Gate, GateSummary, GoalId, Licence, Metric, RunId, Time,
 };
 
 /// All that a parent's candidates are judged under. It is an artifact, which each run pins.
@@ -16,8 +16,7 @@ pub struct Conditions {
     /// Each with whether it is the goal's own.
     pub gates: Vec<(Gate, bool)>,
     pub metric: Option<Metric>,
-    pub locked: Vec<String>,
-    pub adopts: Option<Adoption>,
+    pub licence: Licence,
     pub flaky: Vec<FlakyTest>,
     pub screens_text: bool,
     /// The settings, the sandbox's tier and the versions of Ascender and of the tools.

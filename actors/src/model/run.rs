@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ChangeId, Charge, CohortId, CommitId, Confirmation, Digest, ExecutorId, GoalId, Lease, PeerId, Petition, Point,
-    ResidualId, Review, RunId, RunOutcome, Screening, Signed, Time, VariantId,
+    Adoption, ChangeId, Charge, CohortId, CommitId, Confirmation, Digest, ExecutorId, GoalId, Lease, PeerId, Petition,
+    Point, ResidualId, Review, RunId, RunOutcome, Screening, Signed, Time, VariantId,
 };
 
 /// One executor attempt on one parent, with its evidence.
@@ -72,6 +72,8 @@ pub enum Status {
     Accepted,
     /// A guard, gate or metric turned it down.
     Rejected,
+    /// It passed the gates, with edits to existing tests that only a person can allow.
+    NeedsApproval,
     NoEffect,
     /// Nothing could be judged.
     Failed,
@@ -84,6 +86,7 @@ impl fmt::Display for Status {
             Self::Running => "running",
             Self::Accepted => "accepted",
             Self::Rejected => "rejected",
+            Self::NeedsApproval => "needs_approval",
             Self::NoEffect => "no_effect",
             Self::Failed => "failed",
             Self::Interrupted => "interrupted",
@@ -149,6 +152,9 @@ pub struct FileStat {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Findings {
     pub gates: Vec<GateSummary>,
+    /// The protected files that it changes, whether or not that is allowed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub protected: Vec<String>,
     /// Tests that its check has shown to fail now and then on the parent.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub flaky: Vec<FlakyTest>,
@@ -201,6 +207,33 @@ pub struct FlakyTest {
     pub test: String,
 }
 
+/// What a goal, or a person's approval, changes about the guards.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Licence {
+    /// Files that may not change.
+    pub locked: Vec<String>,
+    /// Globs of protected files that may.
+    pub may_edit: Vec<String>,
+    pub edits_tests: bool,
+    pub adopts: Option<Adoption>,
+}
+
+/// What the guards make of a candidate.
+#[derive(Debug, Default, PartialEq)]
+pub struct Inspection {
+    /// The first rule that it breaks.
+    pub breach: Option<String>,
+    /// All that it breaks is the rule on existing tests.
+    pub is_approvable: bool,
+    pub protected: Vec<String>,
+}
+
+impl Inspection {
+    pub fn refusing(breach: Option<String>) -> Self {
+        Self { breach, ..Self::default() }
+    }
+}
+
 impl Findings {
     pub fn awaits_full_gates(&self) -> bool {
         self.gates.iter().any(|gate| gate.left_out == Some(Omission::PutOff))
@@ -240,7 +273,7 @@ impl Run {
         Some(match self.status() {
             Status::Running => return None,
             Status::Accepted => RunOutcome::Success,
-            Status::NoEffect => RunOutcome::Null,
+            Status::NoEffect | Status::NeedsApproval => RunOutcome::Null,
             Status::Rejected if self.is_cleared() => RunOutcome::Null,
             Status::Rejected | Status::Failed | Status::Interrupted => RunOutcome::Failed,
         })
@@ -255,7 +288,7 @@ impl Run {
         match self.status() {
             Status::Interrupted => false,
             Status::Running | Status::Accepted => true,
-            Status::Rejected | Status::NoEffect | Status::Failed => {
+            Status::Rejected | Status::NeedsApproval | Status::NoEffect | Status::Failed => {
                 !self.attempt.as_ref().is_some_and(|it| it.cut_short)
             }
         }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     Advice, Agora, Allowance, Announced, Baseline, BenchId, Benchmark, Branch, ChangeId, Code, Cohort, CohortId,
     CommitId, Condition, Context, ContextId, Discovery, Doubt, Effort, Errand, Evaluator, Evidence, ExecutorId,
-    Failure, Fault, FlakyTest, Fleet, GoalId, GoalSpec, GoalStatus, Health, Input, InputId, Lesson, LessonId, Line,
-    Look, NoteId, Origin, Phase, Published, Pulse, Purpose, Pursuit, Question, QuestionId, Recorded, Residual,
+    Failure, Fault, FlakyTest, Fleet, GoalId, GoalSpec, GoalStatus, Health, Input, InputId, Lesson, LessonId, Licence,
+    Line, Look, NoteId, Origin, Phase, Published, Pulse, Purpose, Pursuit, Question, QuestionId, Recorded, Residual,
     ResidualId, Rest, Review, Run, RunId, RunRole, Runtime, Spend, Stance, Standing, Submission, SubmissionId,
     SubmissionStatus, Survey, TaskLease, Time, Update, VariantId, Wager,
 };
@@ -178,6 +178,12 @@ impl State {
         job.charter.request.is_none()
             && !matches!(goal.terms.origin, Origin::PartOf(_))
             && self.parts_of(goal.id).next().is_none()
+    }
+
+    pub fn licence(&self, pursuit @ Pursuit { goal, job, .. }: &Pursuit) -> Licence {
+        let (may_edit, adopts) = (goal.terms.may_edit.clone(), goal.terms.adopts.clone());
+        let edits_tests = job.charter.delivery.as_ref().is_some_and(|delivery| delivery.is_approved);
+        Licence { locked: self.locked_for(pursuit), may_edit, edits_tests, adopts }
     }
 
     /// The interface files that earlier steps of the same whole have settled.

@@ -33,6 +33,8 @@ pub struct Submission {
     pub goal: Option<GoalId>,
     /// That goal was opened for it alone, and is called off if it is not met.
     pub owns_goal: bool,
+    /// It is this run's candidate, whose edits to tests a person has allowed.
+    pub approves: Option<RunId>,
     /// The files that it changes, after and before.
     pub edits: Digest,
     pub originals: Digest,
@@ -67,6 +69,7 @@ pub struct Delivery {
     pub claim: String,
     /// The goal's own checks came with it.
     pub brought_checks: bool,
+    pub is_approved: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -117,6 +120,7 @@ impl Submission {
             proposed,
             goal,
             owns_goal,
+            approves: None,
             edits,
             originals,
             claim,
@@ -135,12 +139,16 @@ impl Submission {
 
     /// One generation of one, in which no executor of the owner's makes anything.
     pub fn charter(&self, rules: Digest, portfolio: Portfolio) -> Charter {
-        let Self { id: submission, by, edits, originals, claim, .. } = self.clone();
+        let Self { id: submission, by, edits, originals, claim, owns_goal: brought_checks, approves, .. } =
+            self.clone();
         Charter {
             effort: Effort { generations: 1, candidates: 1, jobs: 1, ..Effort::default() },
             rules,
             portfolio: Portfolio { planner_calls: 0, learning: false, ballots: false, ..portfolio },
-            delivery: Some(Delivery { submission, by, edits, originals, claim, brought_checks: self.owns_goal }.into()),
+            delivery: Some(
+                Delivery { submission, by, edits, originals, claim, brought_checks, is_approved: approves.is_some() }
+                    .into(),
+            ),
             ..Charter::default()
         }
     }

@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::model::text::{counted, headline};
-use crate::model::{Decision, GoalId, GoalStatus, Origin, PortfolioMode, Pursuit, Roster, Stage, State, Time};
+use crate::model::{
+    Code, Decision, GoalId, GoalStatus, Origin, PortfolioMode, Pursuit, Roster, RunId, Stage, State, Time,
+};
 use crate::router::{Choice, Wish, choose};
 
 /// A goal that is not finished, and where it stands.
@@ -27,6 +29,8 @@ pub enum Obstacle {
     Reserved(Decision),
     /// The policy on self-evolution.
     Forbidden(&'static str),
+    /// More turns would pay for the same again. Guidance, or resuming it, has it tried afresh.
+    Approval(RunId),
     DependsOn(GoalId),
     NotBefore(Time),
     BackingOff(Time),
@@ -106,6 +110,7 @@ impl fmt::Display for Obstacle {
             Self::OtherBranch => f.write_str("it belongs to another branch; `goal resume` brings it to this one"),
             Self::Reserved(decision) => write!(f, "the decision `{decision}` is reserved to the owner"),
             Self::Forbidden(why) => f.write_str(why),
+            Self::Approval(run) => write!(f, "{run} waits for `run approve`; `goal resume` tries again instead"),
             Self::DependsOn(goal) => write!(f, "it depends on {goal}"),
             Self::NotBefore(at) => write!(f, "it may not start before {at}"),
             Self::BackingOff(at) => write!(f, "it has failed, and rests until {at}"),
@@ -217,6 +222,10 @@ fn obstacle(
             state
                 .is_out(goal.id, now)
                 .then(|| Obstacle::Leased(state.tasks.get(&goal.id).map(|it| it.expires).filter(|at| *at > now)))
+        })
+        .or_else(|| {
+            let is_held = failure.as_ref().is_some_and(|failure| failure.fault.code == Code::NeedsApproval);
+            pursuit.awaits_approval.filter(|_| is_held && goal.spec.metric.is_none()).map(Obstacle::Approval)
         })
         .or_else(|| value_gate(pursuit, roster))
         .or_else(|| failure.as_ref().map(|failure| failure.retry_at).filter(|at| *at > now).map(Obstacle::BackingOff))

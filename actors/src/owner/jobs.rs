@@ -225,7 +225,7 @@ fn step_is_done(Active { pursuit: Pursuit { job, .. }, cohort, .. }: Active) -> 
 /// A goal that keeps failing waits longer each time, so that it cannot starve the rest or drain the budget.
 fn aftermath(
     state: &State,
-    Pursuit { goal, job, failure, setbacks, search, .. }: &Pursuit,
+    Pursuit { goal, job, failure, setbacks, search, awaits_approval, .. }: &Pursuit,
     Policy { authority, portfolio, .. }: &Policy,
     ending: Ending,
     now: Time,
@@ -261,6 +261,7 @@ fn aftermath(
             return Vec::new();
         }
         (GoalStatus::Open, Ending::Held(fault)) if fault.code != Code::BudgetSpent || job.tally.is_empty() => fault,
+        (GoalStatus::Open, Ending::Finished) if let Some(run) = awaits_approval => Fault::needs_approval(*run),
         (GoalStatus::Open, Ending::Finished) => {
             let why = setbacks.back().map(|setback| format!(": {}", setback.verdict.reason)).unwrap_or_default();
             Fault::new(

@@ -65,7 +65,7 @@ pub fn meaning(state: &State, order: TaskOrder, has_owner: bool, now: Time) -> M
         TaskOrder::Admit { submission, goal, branch, salt } => {
             let known = waiting(state, submission)?;
             let (goal, mut events) = match goal {
-                Ok(goal) if state.find(goal)?.goal.stays_here() => {
+                Ok(goal) if state.find(goal)?.goal.stays_here() && known.approves.is_none() => {
                     let message = format!("{goal} is for the owner's own executors alone");
                     return Err(Fault::new(Code::Reserved, message, "name another goal, or none"));
                 }

@@ -41,6 +41,7 @@ fn caveats(Active { pursuit, baseline, .. }: Active, run: &Run) -> Vec<String> {
     let gates = || run.findings.iter().flat_map(|findings| &findings.gates).zip(&baseline.gates);
     let [still_red, flaked] =
         [false, true].map(|was_green| gates().any(|(now, was)| !now.passed && was.passed == was_green));
+    let edits_protected = run.findings.iter().any(|findings| !findings.protected.is_empty());
     let skips = baseline.gates.iter().any(|gate| gate.skipped > 0);
     let unshown = run.confirmation.iter().flat_map(|it| &it.guardrails).any(|guardrail| !guardrail.shown);
     let caveats = [
@@ -59,6 +60,7 @@ fn caveats(Active { pursuit, baseline, .. }: Active, run: &Run) -> Vec<String> {
         (brought_checks, "The goal's own checks came with the submission, so read them: they may test too little."),
         (baseline.gates.is_empty(), "No gate ran, so nothing shows that the product still works."),
         (one_input, "The metric ignores ASCENDER_SEED, so the gain holds for its one input."),
+        (edits_protected, "It changes protected files, such as existing tests, with the owner's leave."),
         (flaked, "A flaky test failed, and was not counted."),
         (skips, "Some tests are skipped here, so they cover nothing."),
         (still_red, "Tests that failed before this change still fail."),

@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use crate::model::text::excerpt;
 use crate::model::{
-    Active, Approach, Baseline, Direction, Form, GoalId, GoalSpec, Lesson, Measure, Petition, Pursuit, Question,
-    Reference, Result, Rules, Run, Setback, State, Variant,
+    Active, Approach, Baseline, Direction, Form, GoalId, GoalSpec, Lesson, Licence, Measure, Petition, Pursuit,
+    Question, Reference, Result, Rules, Run, Setback, State, Variant,
 };
 use crate::ports::Workshop;
 
@@ -23,7 +23,7 @@ pub struct Brief {
     /// Whole sections that need nothing but the state: a person's words, and what has come of earlier runs.
     told: String,
     learned: String,
-    locked: Vec<String>,
+    licence: Licence,
 }
 
 impl Brief {
@@ -52,7 +52,7 @@ impl Brief {
             place: (run.number, cohort.variants().len()),
             told: told.into_iter().flatten().collect(),
             learned: learned.into_iter().flatten().collect(),
-            locked: state.locked_for(pursuit),
+            licence: state.licence(pursuit),
         })
     }
 
@@ -116,7 +116,7 @@ impl Brief {
 
     fn judging(&self, workshop: &Workshop, discreet: bool) -> String {
         let now = self.baseline.metric.as_ref().filter(|_| !discreet).map(Reference::value);
-        let mut text = rules_for(&self.spec, &workshop.rules, &self.locked, now);
+        let mut text = rules_for(&self.spec, &workshop.rules, &self.licence, now);
         match (self.place, &self.spec.metric) {
             ((_, 1), _) => {}
             ((number, of), None) => {
@@ -143,21 +143,24 @@ pub fn judging(state: &State, pursuit: &Pursuit, rules: &Rules) -> String {
     let (goal, spec) = (&pursuit.goal, GoalSpec { gates: pursuit.own_gates(), ..pursuit.goal.spec.clone() });
     let measure =
         goal.terms.success_measure.as_ref().map(|measure| format!("\nIt is met when: {measure}\n")).unwrap_or_default();
-    let judged = rules_for(&spec, rules, &state.locked_for(pursuit), None);
+    let judged = rules_for(&spec, rules, &state.licence(pursuit), None);
     format!("# Goal\n\n{}\n{measure}{}{}{judged}", spec.text.trim(), guidance(state, Some(goal.id)), intent(rules))
 }
 
 /// `now` is the metric's value on the parent.
-fn rules_for(spec: &GoalSpec, rules: &Rules, locked: &[String], now: Option<f64>) -> String {
+fn rules_for(spec: &GoalSpec, rules: &Rules, licence: &Licence, now: Option<f64>) -> String {
     let mut text = String::from(
         "\n# How the change is judged\n\nOnly the files that you leave count, and they are checked afresh, with no \
              network.\n- Leave existing tests, test settings, CI files and measuring scripts as they are. New tests are \
              welcome.\n",
     );
     let scope = &rules.scope;
-    for (rule, globs) in
-        [("Change only", &scope.allow[..]), ("Do not change", &scope.protect), ("Earlier steps have settled", locked)]
-    {
+    for (rule, globs) in [
+        ("Change only", &scope.allow[..]),
+        ("Do not change", &scope.protect),
+        ("Earlier steps have settled", &licence.locked),
+        ("For this goal, the owner lets you change these all the same", &licence.may_edit),
+    ] {
         if !globs.is_empty() {
             _ = writeln!(text, "- {rule}: {}", globs.join(", "));
         }

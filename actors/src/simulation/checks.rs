@@ -3,21 +3,18 @@
 use rand::RngExt;
 
 use super::world::{Files, Outside, PROTECTED, speed, tests, value};
-use crate::model::{CommandLine, CommitId, Gate, GateEnd, GateResult, Metric, Result, TestReport, TestStatus, Tree};
+use crate::model::{
+    CommandLine, CommitId, Gate, GateEnd, GateResult, Inspection, Licence, Metric, Result, TestReport, TestStatus, Tree,
+};
 use crate::ports::{Bench, Checks, Miss};
 
 struct Sandbox<'a>(&'a Outside, Files);
 
 impl Checks for Outside {
-    fn guard(
-        &self,
-        tree: &Tree,
-        _: &[CommandLine],
-        locked: &[String],
-        _: Option<&crate::model::Adoption>,
-    ) -> Result<Option<String>> {
-        let mut edits = self.lock().edits(tree).into_keys();
-        Ok(edits.find(|path| path == PROTECTED || locked.contains(path)).map(|path| format!("it changes {path}")))
+    fn guard(&self, tree: &Tree, _: &[CommandLine], licence: &Licence) -> Result<Inspection> {
+        let closed =
+            self.lock().edits(tree).into_keys().find(|path| path == PROTECTED || licence.locked.contains(path));
+        Ok(Inspection::refusing(closed.map(|path| format!("it changes {path}"))))
     }
 
     fn bench(&self, tree: &Tree, _: Vec<Gate>) -> Result<Box<dyn Bench + '_>> {

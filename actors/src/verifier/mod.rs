@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use crate::actor::{Core, Step, Task};
 use crate::journal::Journal;
 use crate::model::{
-    Active, Adoption, Cohort, CohortId, Event, FlakyTest, Gate, GateResult, GateSummary, GoalId, Handling, Health, Job,
+    Active, Cohort, CohortId, Event, FlakyTest, Gate, GateResult, GateSummary, GoalId, Handling, Health, Job, Licence,
     Metric, Owed, PeerId, Phase, Pursuit, Result, Run, RunId, State, Status, Time, Tree, Verdict, derive,
 };
 use crate::ports::{Bench, Miss, Station, Workshop};
@@ -203,8 +203,7 @@ struct Examiner {
     gates: Vec<(Gate, bool)>,
     /// A gate that an executor wrote, and that has yet to be seen to fail.
     untried: Option<Gate>,
-    locked: Vec<String>,
-    adopts: Option<Adoption>,
+    licence: Licence,
     /// Those that are known to be.
     flaky: Vec<FlakyTest>,
     metric: Option<Metric>,
@@ -228,9 +227,8 @@ impl Examiner {
         Self {
             gates: workshop.rules.gates_for(&pursuit.own_gates()),
             untried,
-            locked: state.locked_for(pursuit),
+            licence: state.licence(pursuit),
             flaky: state.flaky_for(pursuit),
-            adopts: pursuit.goal.terms.adopts.clone(),
             metric: spec.metric.clone(),
             salt: pursuit.salt,
             screens_text: pursuit.job.charter.portfolio.screen_text,

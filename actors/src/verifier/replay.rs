@@ -10,7 +10,7 @@ use crate::ports::Workshop;
 
 /// `workshop` has the settings of `conditions`, and checks that have built nothing yet.
 pub fn replay(workshop: Workshop, conditions: Conditions, run: &Run) -> Result<Rerun> {
-    let Conditions { footing, gates, metric, locked, adopts, flaky, screens_text, .. } = conditions;
+    let Conditions { footing, gates, metric, licence, flaky, screens_text, .. } = conditions;
     let (parent, clock) = (Tree { footing, commit: run.parent.clone(), candidate: None }, workshop.clock.clone());
     let examiner = Examiner {
         workshop: Arc::new(workshop),
@@ -18,8 +18,7 @@ pub fn replay(workshop: Workshop, conditions: Conditions, run: &Run) -> Result<R
         parent,
         gates,
         untried: None,
-        locked,
-        adopts,
+        licence,
         flaky: flaky.into_iter().chain(run.findings.iter().flat_map(|it| it.flaky.clone())).collect(),
         metric,
         // Seeds that nothing has seen.

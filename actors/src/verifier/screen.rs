@@ -3,8 +3,8 @@
 use super::logbook::{Halt, Logbook, missable};
 use super::{Examiner, compare, review, seed};
 use crate::model::{
-    Baseline, Event, Fault, Findings, GateResult, GateSummary, GateTier, Metric, Omission, Pair, Reference, Result,
-    Run, Screening, Status, Tree, Variation, Verdict, mean,
+    Baseline, Event, Fault, Findings, GateResult, GateSummary, GateTier, Inspection, Metric, Omission, Pair, Reference,
+    Result, Run, Screening, Status, Tree, Variation, Verdict, mean,
 };
 use crate::ports::Bench;
 
@@ -40,18 +40,28 @@ impl Examiner {
         }
         let own = self.gates.iter().filter(|(_, own)| *own).map(|(gate, _)| gate.command());
         let verdicts: Vec<_> = own.chain(self.metric.iter().flat_map(Metric::verdicts).cloned()).collect();
-        if !tuned
-            && let Some(breach) = self.workshop.checks.guard(tree, &verdicts, &self.locked, self.adopts.as_ref())?
-        {
+        let guard = || self.workshop.checks.guard(tree, &verdicts, &self.licence);
+        let Inspection { breach, is_approvable, protected } = if tuned { Inspection::default() } else { guard()? };
+        findings.protected = protected;
+        // Ascender's own tests are not for its next version to change.
+        if let Some(breach) = breach.as_ref().filter(|_| !is_approvable || self.workshop.rules.for_itself) {
             return Ok(Some(Verdict::new(Status::Rejected, breach)));
         }
         self.vet(baseline)?;
         let mut bench = self.bench(tree)?;
-        let verdict = self.gate(bench.as_mut(), tree, baseline, tier, findings)?;
-        match self.metric.as_ref().zip(baseline.metric.as_ref()).filter(|_| verdict.is_none()) {
-            Some(measured) => self.first_look(book, run, measured, bench.as_mut(), findings),
-            None => Ok(verdict),
+        let mut verdict = self.gate(bench.as_mut(), tree, baseline, tier, findings)?;
+        if let Some(measured) = self.metric.as_ref().zip(baseline.metric.as_ref()).filter(|_| verdict.is_none()) {
+            verdict = self.first_look(book, run, measured, bench.as_mut(), findings)?;
         }
+        let Some(breach) = breach else { return Ok(verdict) };
+        // No later candidate builds on it, and no search learns from it.
+        (findings.cleared, findings.shortfall, findings.broke_build, findings.screening) = (false, None, false, None);
+        Ok(Some(match verdict {
+            Some(verdict) => {
+                Verdict { status: Status::Rejected, reason: format!("{breach}; and {}", verdict.reason), ..verdict }
+            }
+            None => Verdict::new(Status::NeedsApproval, format!("{breach}, which only the owner can allow")),
+        }))
     }
 
     /// The quick gates run again too, since they may build what the full ones need.

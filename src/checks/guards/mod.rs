@@ -15,7 +15,7 @@ mod tests;
 
 use std::borrow::Cow;
 
-use ascender_actors::model::{CommandLine, Scope};
+use ascender_actors::model::{CommandLine, Inspection, Scope};
 
 pub use self::globs::Globs;
 use self::manifests::Manifest;
@@ -74,11 +74,41 @@ impl Guards {
         Self { hook: Scripts::find(hook.as_slice(), read), ..self }
     }
 
-    /// The error is one sentence for the user and the agent. It never quotes a secret.
-    pub fn inspect(&self, changes: &[FileChange]) -> Result<(), String> {
+    /// A breach is one sentence for the user and the agent. It never quotes a secret.
+    /// `granted` are protected files that may change, and `edits_tests` opens every test.
+    pub fn inspect(&self, changes: &[FileChange], granted: &Globs, edits_tests: bool) -> Inspection {
         // Secrets go first, because the other refusals quote names from the diff.
-        secrets::inspect(changes)?;
-        changes.iter().try_for_each(|change| self.inspect_file(change, changes))
+        if let Err(breach) = secrets::inspect(changes) {
+            return Inspection::refusing(Some(breach));
+        }
+        let mut found = Inspection::default();
+        for change in changes {
+            let Err(breach) = self.inspect_file(change, changes) else { continue };
+            let is_test = self.is_only_a_test(change);
+            match (granted.covers(change.path) && !self.is_sealed(change)) || (is_test && edits_tests) {
+                true => {}
+                false if is_test => (found.breach, found.is_approvable) = (found.breach.or(Some(breach)), true),
+                false => return Inspection::refusing(Some(breach)),
+            }
+            found.protected.push(change.path.into());
+        }
+        found
+    }
+
+    /// Nothing but the rule on existing tests could have refused it.
+    fn is_only_a_test(&self, change: &FileChange) -> bool {
+        let is_plain = !change.link && Manifest::of(change.path).is_none();
+        is_plain && change.before.is_some() && self.closed(change.path).or_else(|| paths::hijack(change)).is_none()
+    }
+
+    /// No leave opens these: they would leak something, or reach outside the sandbox.
+    fn is_sealed(&self, &FileChange { path, link, .. }: &FileChange) -> bool {
+        let configures = path == "ascender.toml" || matches!(paths::name(path), ".gitattributes" | ".gitmodules");
+        link || configures
+            || !paths::is_in_tree(path)
+            || self.hidden.covers(path)
+            || is_secret_file(path)
+            || self.hook.covers(path)
     }
 
     /// Whether an existing file is open to edits. A test file is not, though it may gain tests.

@@ -12,9 +12,13 @@ fn change<'a>(path: &'a str, before: Option<&'a str>, after: Option<&'a str>) ->
     FileChange { path, before: before.map(str::as_bytes), after: after.map(str::as_bytes), link: false }
 }
 
+fn breach(guards: &Guards, changes: &[FileChange]) -> Option<String> {
+    guards.inspect(changes, &Globs::new(&[]).unwrap(), false).breach
+}
+
 /// The refusal, or an empty string.
 fn refusal(changes: &[FileChange]) -> String {
-    guards(&[]).inspect(changes).err().unwrap_or_default()
+    breach(&guards(&[]), changes).unwrap_or_default()
 }
 
 fn added(path: &str, content: &str) -> String {
@@ -29,7 +33,7 @@ fn edited(path: &str, before: &str, after: &str) -> String {
 fn scope_bounds_every_change() {
     assert_eq!(added("docs/a.md", ""), "it adds docs/a.md, which `scope.protect` covers");
     assert_eq!(added("answers/a", ""), "it adds answers/a, which `scope.hidden` covers");
-    let outside = guards(&["src/**"]).inspect(&[change("a.py", Some(""), None)]);
+    let outside = breach(&guards(&["src/**"]), &[change("a.py", Some(""), None)]).map_or(Ok(()), Err);
     assert_eq!(outside.unwrap_err(), "it deletes a.py, which is outside `scope.allow`");
     for path in ["/etc/x", "../x", "a/.GIT/config", ".git", ""] {
         assert_eq!(added(path, ""), format!("it adds {path}, which is not a path in the working tree"));

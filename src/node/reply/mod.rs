@@ -342,6 +342,8 @@ pub struct RunDetail {
     pub diff: Option<String>,
     pub executor_output: Option<String>,
     pub failing_output: Option<String>,
+    /// The part of `diff` that is in protected files.
+    pub protected_diff: Option<String>,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]

@@ -86,6 +86,9 @@ pub struct AddGoal {
     /// A label that a broker must have to work on it, such as gpu
     #[arg(long = "require", value_name = "LABEL", value_parser = label)]
     pub labels: Vec<String>,
+    /// Protected files, such as existing tests, that its candidates may change without your approval
+    #[arg(long, value_name = "GLOB", value_parser = glob)]
+    pub may_edit: Vec<String>,
     /// What is to be changed
     #[arg(long, default_value = "product")]
     pub target: Target,
@@ -244,6 +247,10 @@ pub(super) fn cycles(text: &str) -> Result<Cycles, &'static str> {
             text.parse().ok().filter(|count| *count > 0).map(Some).map(Cycles).ok_or("expected 1 or more, or infinity")
         }
     }
+}
+
+fn glob(text: &str) -> Result<String, String> {
+    crate::checks::guards::Globs::new(&[text.into()]).map(|_| text.into())
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

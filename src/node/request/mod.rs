@@ -328,6 +328,8 @@ pub enum RunRequest {
         /// As in `run list`
         id: RunId,
     },
+    /// Allow a run's edits to existing tests; it is then checked afresh, and accepted if it passes
+    Approve { id: RunId },
     /// Verify a run again from a clean start, measuring any gain afresh; exits 1 if it does not match
     Replay { id: RunId },
     /// Write a signed bundle that anyone can check, and submit to another clone

@@ -147,10 +147,17 @@ impl Fold<'_> {
         }
         let run = self.state.run(id)?;
         let tainted = run.findings.as_ref().is_some_and(|findings| findings.tainted);
+        let was_checked = run.findings.is_some();
         let candidate = run.candidate().map(|candidate| (candidate.digest, candidate.patch));
         self.count_run(verdict.status, run.charge.is_some());
         let pursuit = self.pursuit()?;
         *pursuit.job.tally.entry(verdict.status).or_default() += 1;
+        match verdict.status {
+            Status::Accepted => pursuit.awaits_approval = None,
+            // Its twin, which shares its verdict, has no findings of its own.
+            Status::NeedsApproval if was_checked => pursuit.awaits_approval = Some(id),
+            _ => {}
+        }
         if matches!(verdict.status, Status::Accepted | Status::Interrupted) {
             return Some(());
         }
@@ -173,7 +180,7 @@ impl Fold<'_> {
         }
         self.count(match status {
             Status::Accepted => Count::Accepted,
-            Status::Rejected => Count::Rejected,
+            Status::Rejected | Status::NeedsApproval => Count::Rejected,
             Status::NoEffect => Count::NoEffect,
             Status::Failed => Count::Failed,
             Status::Running | Status::Interrupted => Count::Interrupted,
