@@ -14,6 +14,7 @@ mod executors;
 mod files;
 mod gateway;
 mod git;
+mod gpus;
 mod heap;
 mod launcher;
 mod ledger;

@@ -6,6 +6,7 @@ use ascender_actors::model::{CommandLine, Doing, Fault, Result, Service};
 use parking_lot::RwLock;
 use tokio_util::sync::CancellationToken;
 
+use crate::gpus::Gpus;
 use crate::sandbox::{
     Cancel, Exit, Finished, Grants, Invocation, Need, Reach, Sandbox, Streams, UNSERVED, UNSERVED_SIGN, Workspace,
 };
@@ -13,6 +14,7 @@ use crate::sandbox::{
 pub struct Runner {
     sandbox: Box<dyn Sandbox>,
     services: Vec<Service>,
+    pub gpus: Gpus,
     cancel: Cancel,
     cancelled: CancellationToken,
     /// Shared by ordinary commands, and held alone by one that is being timed.
@@ -20,9 +22,9 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(sandbox: Box<dyn Sandbox>, services: Vec<Service>) -> Result<Self> {
+    pub fn new(sandbox: Box<dyn Sandbox>, services: Vec<Service>, gpus: Gpus) -> Result<Self> {
         let cancel = Cancel::new().doing("prepare for interruption")?;
-        Ok(Self { sandbox, services, cancel, cancelled: CancellationToken::new(), machine: RwLock::default() })
+        Ok(Self { sandbox, services, gpus, cancel, cancelled: CancellationToken::new(), machine: RwLock::default() })
     }
 
     pub fn sandbox(&self) -> &dyn Sandbox {
@@ -41,7 +43,7 @@ impl Runner {
             services: Vec::new(),
             grants: Grants::default(),
         };
-        Command { runner: self, invocation, alone: false }
+        Command { runner: self, invocation, alone: false, wants_gpu: false }
     }
 
     /// Ends every command and request under way, and all later ones.
@@ -63,6 +65,7 @@ pub struct Command<'a> {
     runner: &'a Runner,
     invocation: Invocation<'a>,
     alone: bool,
+    wants_gpu: bool,
 }
 
 impl<'a> Command<'a> {
@@ -106,11 +109,23 @@ impl<'a> Command<'a> {
         Self { alone, ..self }
     }
 
-    pub fn run(self, workspace: &mut dyn Workspace) -> Result<Ran> {
-        let Runner { machine, cancel, .. } = self.runner;
+    pub fn on_a_gpu(self, wants_gpu: bool) -> Self {
+        Self { wants_gpu, ..self }
+    }
+
+    pub fn run(mut self, workspace: &mut dyn Workspace) -> Result<Ran> {
+        let (Runner { machine, cancel, gpus, .. }, timeout) = (self.runner, self.invocation.timeout);
         let _turn = (self.alone.then(|| machine.write()), (!self.alone).then(|| machine.read()));
         self.runner.check_cancelled()?;
-        Ok(Ran { finished: workspace.run(&self.invocation, cancel)?, timeout: self.invocation.timeout })
+        let gpu = self.wants_gpu.then(|| gpus.take(timeout, || self.runner.check_cancelled())).transpose()?;
+        if let Some(gpu) = &gpu {
+            (self.invocation.timeout, self.invocation.grants.devices) = (gpu.length, gpu.devices.clone());
+        }
+        match workspace.run(&self.invocation, cancel)? {
+            // The cap cut it short, which says nothing of the candidate.
+            Finished { exit: Exit::TimedOut, .. } if self.invocation.timeout < timeout => Err(gpus.spent()),
+            finished => Ok(Ran { finished, timeout }),
+        }
     }
 }
 

@@ -90,7 +90,7 @@ fn a_dry_run_shows_the_plan_and_records_nothing() {
     let (product, dry) = (calc(FIX), ["--dry-run"]);
     let events = product.events();
     let shown = product.ok(&[DELIVER, &dry].concat()).stdout;
-    ["sh tests/run.sh", ADDS, "script: bills", "Up to 2 rounds"].into_iter().for_each(|part| assert_has(&shown, part));
+    ["sh tests/run.sh", ADDS, "script: bills", "Up to 2 turns"].into_iter().for_each(|part| assert_has(&shown, part));
     let plan = product.json(&["optimize", "Raise it", "--run", "echo 1", "--maximize", "--dry-run"]);
     assert_eq!((&plan["metric"]["run"], &plan["budget"]["caps"]["daily_calls"]), (&"echo 1".into(), &50.into()));
     assert_eq!(product.events(), events);

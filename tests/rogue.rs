@@ -42,7 +42,7 @@ async fn dial(ticket: &Ticket, version: u32) -> (Identity, Dialer, ascender_net:
 impl Rogue {
     async fn join(lab: &Lab) -> Self {
         let ticket: Ticket = lab.invite("broker", &[]).parse().unwrap();
-        let (identity, _dialer, link) = dial(&ticket, 1).await;
+        let (identity, _dialer, link) = dial(&ticket, PROTOCOL).await;
         let link = link.unwrap();
         let mut hello = link.open().await.unwrap();
         hello.send(&(true, "rogue\x1b[2J", Some(ticket.secret().prove(&link.binding())))).await.unwrap();
@@ -161,8 +161,8 @@ fn strangers_and_brokers_get_no_further_than_they_may() {
     let lab = lab();
     block_on(async {
         let ticket: Ticket = lab.invite("operator", &[]).parse().unwrap();
-        assert_has(dial(&ticket, 2).await.2.err().unwrap().to_string(), "upgrade");
-        let ((_, _first, first), (_, _second, second)) = (dial(&ticket, 1).await, dial(&ticket, 1).await);
+        assert_has(dial(&ticket, PROTOCOL + 1).await.2.err().unwrap().to_string(), "upgrade");
+        let ((_, _first, first), (_, _second, second)) = (dial(&ticket, PROTOCOL).await, dial(&ticket, PROTOCOL).await);
         let (first, second) = (first.unwrap(), second.unwrap());
         // A proof that was overheard on one link is no use on another.
         for (link, proof) in [(&second, Some(ticket.secret().prove(&first.binding()))), (&first, None::<Proof>)] {
@@ -191,7 +191,7 @@ fn an_honest_broker_carries_on_through_a_flood_and_bad_frames() {
     let mut job = lab.owner.start(&optimize("2", "1"));
     block_on(async {
         let lax = Limits { frame_bytes: 8 << 20, ..Limits::default() };
-        let dialer = Dialer::new(&Identity::from_secret(&[7; 32]), 1, lax).unwrap();
+        let dialer = Dialer::new(&Identity::from_secret(&[7; 32]), PROTOCOL, lax).unwrap();
         let mut silent = Vec::new();
         for _ in 0..300 {
             silent.extend(dialer.dial(ticket.owner(), ticket.addresses()).await);

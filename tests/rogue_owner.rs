@@ -35,7 +35,7 @@ struct Tyrant {
 impl Tyrant {
     async fn lure(machine: Product, args: &[&str]) -> Self {
         let identity = Identity::from_secret(&[9; 32]);
-        let listener = Listener::bind(&identity, "127.0.0.1:0".parse().unwrap(), 1, Limits::default()).unwrap();
+        let listener = Listener::bind(&identity, "127.0.0.1:0".parse().unwrap(), PROTOCOL, Limits::default()).unwrap();
         let addresses = vec![listener.local_address().to_string()];
         let ticket = Ticket::new(identity.public_key(), Secret::generate().unwrap(), addresses).unwrap().to_string();
         let args = [&["broker", "--join", &ticket], args].concat().into_iter().map(String::from).collect();

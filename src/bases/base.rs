@@ -27,6 +27,8 @@ pub struct Base {
     pub(super) ignores: Arc<Ignores>,
     /// An earlier candidate, for an executor that carries on from it or judges it.
     pub(super) start: Option<(Arc<Layer>, Arc<Edits>)>,
+    /// Dependencies that the user's own commit does not ask for.
+    pub(super) fetched: Option<Arc<Layer>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -77,8 +79,13 @@ impl Base {
         let secret = [hidden, withheld].map(|layer| sees_hidden.then_some(&**layer));
         let delta = (!self.facts.dirty.is_empty()).then_some(&**delta);
         let start = self.start.as_ref().map(|(layer, _)| &**layer);
-        let rest = [candidate, start, delta, Some(checkout), built, Some(build), Some(dependencies)];
+        let rest =
+            [candidate, start, delta, Some(checkout), built, self.fetched.as_deref(), Some(build), Some(dependencies)];
         secret.into_iter().chain(rest).flatten().map(|layer| layer.path.clone()).collect()
+    }
+
+    pub fn with_fetched(&self, fetched: Option<Arc<Layer>>) -> Self {
+        Self { fetched, ..self.clone() }
     }
 
     /// `later` edits, made on this base, as edits to the commit itself.

@@ -13,4 +13,4 @@ pub use base::Base;
 pub use edits::{Edits, File, Kind};
 pub use freeze::{freeze, is_plain};
 pub use layer::{Keep, Layer};
-pub use stock::{Bases, Recipe, escapes_make};
+pub use stock::{Bases, Recipe, escapes_make, is_manifest};

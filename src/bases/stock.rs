@@ -38,6 +38,11 @@ const MANIFESTS: [&str; 9] = [
     "setup.cfg",
 ];
 
+pub fn is_manifest(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    MANIFESTS.iter().any(|end| name.ends_with(end)) || name.starts_with("requirements")
+}
+
 /// Hand-written Makefiles seldom list headers, or themselves, and never notice that a source has gone. After such
 /// a change, the last build could pass for a new one.
 pub fn escapes_make(path: &Path, removed: bool) -> bool {
@@ -91,6 +96,10 @@ impl Bases {
     pub fn open(repository: Repository, runner: Arc<Runner>, recipe: Recipe, work: &Path) -> Result<Self> {
         let (shelf, record) = (Shelf::open(work)?, work.join("base.json"));
         Ok(Self { repository, runner, recipe, scratch: shelf.create()?, shelf, record, latest: Mutex::default() })
+    }
+
+    pub fn work(&self) -> &Path {
+        self.record.parent().unwrap_or(&self.record)
     }
 
     pub fn scratch(&self) -> &Path {
@@ -189,8 +198,7 @@ impl Bases {
     fn key(&self, listing: &Listing, carried: &Carried) -> Digest {
         let matters = |path: &PathBuf| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let manifest = MANIFESTS.iter().any(|end| name.ends_with(end)) || name.starts_with("requirements");
-            name == ".gitattributes" || (manifest && self.recipe.setup.is_some())
+            name == ".gitattributes" || (is_manifest(path) && self.recipe.setup.is_some())
         };
         let files: Vec<_> = listing.files.iter().filter(|(path, _)| matters(path)).collect();
         // Layers are not synced to disk, so none is trusted after a reboot, which may have been a power cut.
@@ -253,8 +261,15 @@ impl Bases {
             stamped: now,
             built: now,
         };
-        let base =
-            Base { facts, layers, listing, hidden, ignores: Arc::new(Ignores::new(&self.repository)), start: None };
+        let base = Base {
+            facts,
+            layers,
+            listing,
+            hidden,
+            ignores: Arc::new(Ignores::new(&self.repository)),
+            start: None,
+            fetched: None,
+        };
         self.recipe.setup.as_ref().map_or(Ok(()), |setup| self.set_up(&base, setup)).map(|()| base)
     }
 
@@ -321,7 +336,15 @@ impl Bases {
         let dirty = if flatten { BTreeSet::new() } else { dirty };
         let facts = Facts { commit: commit.clone(), dirty, stamped: stamp, ..old.facts.clone() };
         let escapes = changed.iter().any(|path| escapes_make(path, !listing.files.contains_key(path)));
-        let base = Base { facts, layers, listing, hidden, ignores: Arc::new(old.ignores.afresh()), start: None };
+        let base = Base {
+            facts,
+            layers,
+            listing,
+            hidden,
+            ignores: Arc::new(old.ignores.afresh()),
+            start: None,
+            fetched: None,
+        };
         if escapes { self.without_build(&base) } else { Ok(base) }
     }
 
@@ -344,6 +367,14 @@ impl Bases {
         let layers = (facts.key == key).then(|| names.try_map(|name| self.shelf.claim(name)))?.ok()?;
         drop(lock);
         let (listing, hidden) = self.list(&facts.commit).ok()?;
-        Some(Base { facts, layers, listing, hidden, ignores: Arc::new(Ignores::new(&self.repository)), start: None })
+        Some(Base {
+            facts,
+            layers,
+            listing,
+            hidden,
+            ignores: Arc::new(Ignores::new(&self.repository)),
+            start: None,
+            fetched: None,
+        })
     }
 }

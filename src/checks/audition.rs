@@ -10,7 +10,8 @@ use crate::bases::Layer;
 use crate::runner::Ran;
 
 /// The tables of the settings that hold the policy and the ceilings.
-const CEILINGS: [&str; 8] = ["authority", "budget", "evolution", "fleet", "gateway", "limits", "sandbox", "scope"];
+const CEILINGS: [&str; 10] =
+    ["authority", "budget", "dependencies", "evolution", "fleet", "gateway", "gpu", "limits", "sandbox", "scope"];
 
 pub struct Audition {
     /// Its HOME has a product, and the user's own settings, in `FOLDER`.

@@ -13,7 +13,7 @@ use ascender_actors::model::{
 use ascender_actors::ports::{self, Miss};
 
 use super::runners::{self, Instrumented};
-use super::{Checks, value};
+use super::{Checks, keepsakes, value};
 use crate::bases::{Base, Edits, File, Keep, Layer, escapes_make};
 use crate::runner::{Command, Ran};
 use crate::sandbox::{Exit, HOME, Need, Streams, TREE, Touch, Touched, Workspace};
@@ -53,6 +53,8 @@ pub struct Bench<'a> {
     /// The metric's build gives something else each time.
     build_varies: bool,
     diagnostics: String,
+    /// Then nothing can be run on it.
+    unfetched: Option<Miss>,
 }
 
 impl<'a> Bench<'a> {
@@ -63,7 +65,17 @@ impl<'a> Bench<'a> {
             base = Arc::new(checks.bases.without_build(&base)?);
         }
         let candidate = tree.candidate.map(|_| checks.bases.lay(&base, &edits)).transpose()?;
-        Ok(Self { gates, ..Self::on(checks, tree, Built { recipe: Digest::default(), base, candidate, output: None }) })
+        let (fetched, mut unfetched) = (checks.fetch(tree, &base, &edits, candidate.as_deref())?, None);
+        match fetched {
+            Ok(None) => {}
+            Ok(layer) => base = Arc::new(base.with_fetched(layer)),
+            Err(miss) => unfetched = Some(miss),
+        }
+        Ok(Self {
+            gates,
+            unfetched,
+            ..Self::on(checks, tree, Built { recipe: Digest::default(), base, candidate, output: None })
+        })
     }
 
     fn on(checks: &'a Checks, tree: &Tree, built: Built) -> Self {
@@ -80,6 +92,7 @@ impl<'a> Bench<'a> {
             ready: false,
             build_varies: false,
             diagnostics: String::new(),
+            unfetched: None,
         }
     }
 
@@ -199,7 +212,7 @@ impl<'a> Bench<'a> {
         seed: u32,
         workspace: &mut dyn Workspace,
     ) -> Result<Result<(), Miss>> {
-        let ran = self.run(self.seeded(command, metric, seed), workspace)?;
+        let ran = self.run(self.seeded(command, metric, seed).on_a_gpu(metric.gpu), workspace)?;
         let how = ran.failure().map(|how| if metric.build.is_some() { format!("has a build that {how}") } else { how });
         Ok(how.map_or(Ok(()), |how| Err(miss(how, &ran))))
     }
@@ -230,6 +243,9 @@ impl<'a> Bench<'a> {
 
 impl ports::Bench for Bench<'_> {
     fn gate(&mut self, gate: &Gate) -> Result<GateResult> {
+        if let Some(Miss { how, output, .. }) = self.unfetched.clone() {
+            return Ok(GateResult { end: GateEnd::Failed(how), tests: None, build_errors: 0, output });
+        }
         self.ungated = false;
         self.close_gate()?;
         if let Some(audition) = self.checks.protection.audition.as_ref().filter(|it| it.stands_for(gate)) {
@@ -250,7 +266,7 @@ impl ports::Bench for Bench<'_> {
         };
         let command =
             self.checks.runner.command(&gate.in_folder(&run), gate.timeout).env(env).collect(gate.junit.clone());
-        let command = command.served(Need::Required).beside(Service::of(gate));
+        let command = command.served(Need::Required).beside(Service::of(gate)).on_a_gpu(gate.gpu);
         let ran = self.run(command, workspace.as_mut())?;
         // Whatever a hidden gate wrote may hold what it read.
         self.workspace = (!gate.hidden).then_some(workspace);
@@ -263,13 +279,16 @@ impl ports::Bench for Bench<'_> {
             (_, Some(words)) => GateEnd::MissingProgram(words),
             (Some(how), None) => GateEnd::Failed(how),
         };
-        let output =
-            if end != GateEnd::Passed && tests.is_some() { without_passes(&ran.output()) } else { ran.output() };
+        let output = runners::without_colour(&ran.output()).into_owned();
+        let output = if end != GateEnd::Passed && tests.is_some() { without_passes(&output) } else { output };
         self.gated.push((gate.clone(), end.clone()));
         Ok(GateResult { end, tests, build_errors: output.lines().filter(|line| is_build_error(line)).count(), output })
     }
 
     fn measure(&mut self, metric: &Metric, seed: u32) -> Result<Result<f64, Miss>> {
+        if let Some(miss) = &self.unfetched {
+            return Ok(Err(miss.clone()));
+        }
         if !self.ready
             && let Err(miss) = self.build(metric, seed)?
         {
@@ -282,7 +301,11 @@ impl ports::Bench for Bench<'_> {
             return Ok(Err(miss));
         }
         let command = self.seeded(&metric.run, metric, seed).alone(metric.measure != Measure::Output);
-        let ran = self.run(command, workspace.as_mut())?;
+        let ran = self.run(command.on_a_gpu(metric.gpu), workspace.as_mut())?;
+        if let Some(candidate) = self.tree.candidate.filter(|_| !metric.artifacts.is_empty() && ran.failure().is_none())
+        {
+            keepsakes::set_aside(self.checks.bases.work(), candidate, metric, workspace.as_mut())?;
+        }
         if !self.ready {
             self.keep(workspace, Keep::BuildOutput)?;
             self.share();

@@ -2,7 +2,10 @@
 
 mod audition;
 mod bench;
+mod dependencies;
+mod fetch;
 pub mod guards;
+pub mod keepsakes;
 mod runners;
 pub mod value;
 mod versions;
@@ -17,7 +20,7 @@ use ascender_actors::model::{
 use ascender_actors::ports;
 use parking_lot::Mutex;
 
-use crate::bases::{Base, Bases, Edits, File, Kind};
+use crate::bases::{Base, Bases, Edits, File, Kind, Layer};
 use crate::git::Repository;
 use crate::ledger::Store;
 use crate::peers::Verifiers;
@@ -55,6 +58,8 @@ pub struct Checks {
     guards: Mutex<VecDeque<(Digest, Arc<Guards>)>>,
     /// Trees that are ready to be measured.
     builds: Mutex<VecDeque<(Tree, Built)>>,
+    /// By the manifests that asked for them, the latest first.
+    fetched: Mutex<VecDeque<(Digest, Arc<Layer>)>>,
 }
 
 impl Checks {
@@ -78,6 +83,7 @@ impl Checks {
             versions: Mutex::default(),
             guards: Mutex::default(),
             builds: Mutex::default(),
+            fetched: Mutex::default(),
         }
     }
 
@@ -172,6 +178,8 @@ impl ports::Checks for Checks {
         let granted = Globs::new(may_edit).map_err(Fault::internal)?;
         let found = self.guards(&tree.commit, &base, verdicts)?.inspect(&changes, &granted, *edits_tests);
         let harm = harms_document().filter(|_| found.breach.is_none() || found.is_approvable);
+        let is_offline = self.settings.dependencies.registries.is_empty();
+        let found = Inspection { dependencies: dependencies::added(&changes), is_offline, ..found };
         Ok(harm.map_or(found, |harm| Inspection::refusing(Some(harm))))
     }
 

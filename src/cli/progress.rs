@@ -126,6 +126,7 @@ fn job_activity(state: &State) -> Option<String> {
         (Phase::Frozen, "being checked"),
         (Phase::Screened, "in the race"),
         (Phase::Nominated, "being confirmed"),
+        (Phase::Proven, "in its last checks"),
     ];
     let counts = phases.map(|(phase, words)| (active.cohort.in_phase(phase).count(), words));
     let busy = counts.iter().filter(|(count, _)| *count > 0).map(|(count, words)| format!("{count} {words}"));

@@ -14,6 +14,7 @@ use super::commit::Index;
 use super::{Checkout, Repository, line_of};
 use crate::bases::Edits;
 use crate::checks::guards::{Globs, is_secret_file};
+use crate::checks::keepsakes;
 use crate::executors::MARKER;
 use crate::ledger::Store;
 use crate::settings;
@@ -26,6 +27,9 @@ pub struct UserRepository {
     pub repository: Repository,
     pub store: Arc<Store>,
     pub scratch: PathBuf,
+    /// The folders for caches, and for the state.
+    pub work: PathBuf,
+    pub state: PathBuf,
     pub hidden: Globs,
     /// An untracked file beyond this is data, which does not belong in the user's object store.
     pub largest_file: u64,
@@ -201,6 +205,7 @@ impl ports::Repository for UserRepository {
             return Ok(Err("it changes only what git normalises away, such as line ends".into()));
         }
         let commit = self.repository.commit_tree(&contents, &tree.commit, message.as_bytes(), None)?;
+        tree.candidate.map_or(Ok(()), |candidate| keepsakes::keep(&self.work, &self.state, candidate))?;
         self.keep("pending", &commit).map(|()| Ok(commit))
     }
 

@@ -24,10 +24,13 @@ pub const KERNEL: &[&str] = &[
     "/src/checks/bench.rs",
     "/src/checks/guards/",
     "/src/node/machinery.rs",
+    "/src/checks/fetch.rs",
+    "/src/gpus.rs",
     "/src/runner.rs",
     "/src/sandbox/",
     "/actors/src/verifier/mod.rs",
     "/actors/src/verifier/compare.rs",
+    "/actors/src/verifier/flaky.rs",
     "/actors/src/verifier/screen.rs",
     // The ledger's authentication, and the peers'.
     "/src/ledger/mod.rs",

@@ -236,6 +236,7 @@ pub(super) fn own_settings(settings: &Settings, root: &Path, rebuilds: bool) -> 
         },
         gate: Some(vec![gate("builds", build), audition, gate("its own tests", test)]),
         service: Vec::new(),
+        dependencies: Default::default(),
         metric: Vec::new(),
         outcome: Vec::new(),
         limits: if rebuilds { Limits { growth_lines, growth_files, ..settings.limits } } else { settings.limits },

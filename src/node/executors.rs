@@ -25,7 +25,12 @@ impl Node {
         let (recorded, caps) = (self.versions(&state)?.recorded, self.settings_to_show(&state)?.0.budget);
         let set = recorded.into_iter().filter(|setting| setting.path.first().is_some_and(|table| table == "budget"));
         let set_by_command = set.filter_map(|mut setting| setting.path.pop()).collect();
-        Ok(Spending { spent: Spent(state.spend.usage(None, SystemClock.now())), caps, set_by_command })
+        Ok(Spending {
+            spent: Spent(state.spend.usage(None, SystemClock.now())),
+            caps,
+            set_by_command,
+            gpu_seconds_24h: state.gpu_time_today(SystemClock.now()).as_secs_f64(),
+        })
     }
 
     pub(super) fn set_budget(&self, caps: Caps) -> Result<Spending> {

@@ -16,6 +16,7 @@ use crate::checks::{Audition, Checks, Protection};
 use crate::executors::{Brokers, Executors, Shared};
 use crate::files::make_private_folder;
 use crate::git::UserRepository;
+use crate::gpus::Gpus;
 use crate::ledger::Store;
 use crate::peers::Verifiers;
 use crate::peers::wire::Product;
@@ -54,6 +55,7 @@ impl Node {
         let runner = Arc::new(Runner::new(
             sandbox::open(self.policy(settings)?, settings.sandbox.tier)?,
             settings.service.clone(),
+            Gpus::new(settings.gpu.clone()),
         )?);
         let store = Arc::new(Store::open(&self.folder, settings.limits.retention.0)?);
         let globs = |patterns| Globs::new(patterns).map_err(Fault::internal);
@@ -74,6 +76,8 @@ impl Node {
             repository: self.repository.clone(),
             store: store.clone(),
             scratch: bases.scratch().into(),
+            work: bases.work().into(),
+            state: self.folder.clone(),
             hidden,
             largest_file: settings.limits.diff_bytes.0,
             checkout: self.checkout(),
@@ -86,7 +90,10 @@ impl Node {
         let is_for_itself = audition.is_some();
         let mut protection = Protection { scope: settings.scope.clone(), verdicts, hook, audition };
         protection.scope.protect.extend(self.instruments(settings));
-        let verifiers = self.desk.get().cloned().map(|desk| {
+        // A verifier neither fetches a candidate's dependencies, nor sends artifacts back.
+        let checks_here =
+            !settings.dependencies.registries.is_empty() || settings.metric.iter().any(|it| !it.artifacts.is_empty());
+        let verifiers = self.desk.get().filter(|_| !checks_here).cloned().map(|desk| {
             let (product, bases, store, runner) =
                 (shared(settings, true), bases.clone(), store.clone(), runner.clone());
             Arc::new(Verifiers {

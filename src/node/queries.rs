@@ -14,6 +14,7 @@ use super::reply::{Check, Cost, Handover, RunDetail, RunEntry, Verified};
 use super::request::Page;
 use super::session::SystemClock;
 use crate::bundle::Pins;
+use crate::checks::keepsakes;
 use crate::git::ACCEPTED;
 use crate::ledger::{Ledger, Store, Table};
 use crate::sandbox::Tier;
@@ -137,6 +138,12 @@ impl Node {
         let attempt = run.attempt.clone().unwrap_or_default();
         let failing = run.verdict.as_ref().and_then(|verdict| verdict.log).filter(|log| Some(*log) != attempt.log);
         Ok(RunDetail {
+            dependencies: run.findings.iter().flat_map(|findings| findings.dependencies.clone()).collect(),
+            artifacts: run
+                .candidate()
+                .filter(|_| run.change.is_some())
+                .map(|it| keepsakes::list(&self.folder, it.digest))
+                .unwrap_or_default(),
             protected_diff: self.protected_diff(&run)?,
             role: RunRole::Producer,
             reviews: run.reviews.clone(),

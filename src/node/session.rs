@@ -234,6 +234,7 @@ impl Owner<'_> {
         let stopped = async move {
             stop.wait_for(Option::is_some).await.ok().and_then(|fault| fault.clone()).unwrap_or_else(Fault::interrupted)
         };
+        machinery.runner.gpus.count_in(journal.clone());
         let workshop = self.node.workshop(machinery, &self.lineup);
         let executors = Arc::downgrade(&workshop.executors);
         journal.listen(move |event, state| {

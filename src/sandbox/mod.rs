@@ -41,7 +41,7 @@ pub use self::files::remove_tree;
 pub use self::helper::enter;
 use self::plan::Context;
 pub use self::services::{Need, UNSERVED, UNSERVED_SIGN};
-pub use self::toolchains::toolchains;
+pub use self::toolchains::{package_caches, toolchains};
 
 pub const TREE: &str = "tree";
 pub const HOME: &str = "home";
@@ -235,6 +235,8 @@ pub struct Grants<'a> {
     pub read: Vec<PathBuf>,
     /// The host's folders, writable at their own paths.
     pub write: Vec<PathBuf>,
+    /// The host's device files, at their own paths.
+    pub devices: Vec<PathBuf>,
     /// Only with [`Reach::Sealed`].
     pub door: Option<&'a Door>,
     /// Sees all captured stdout as it arrives, uncut.

@@ -75,6 +75,7 @@ impl Context {
                 BTreeSet::new()
             },
             services: invocation.services.clone(),
+            devices: invocation.grants.devices.clone(),
             interactive,
             timeout: invocation.timeout,
             limits: self.policy.limits,
@@ -95,6 +96,7 @@ pub struct Plan {
     /// Those that lead to the host's own.
     pub forward: BTreeSet<u16>,
     pub services: Vec<(Service, Need)>,
+    pub devices: Vec<PathBuf>,
     /// The command shares the caller's terminal and process group.
     pub interactive: bool,
     pub timeout: Duration,

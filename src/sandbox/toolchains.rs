@@ -108,6 +108,12 @@ pub fn toolchains() -> Vec<(&'static str, PathBuf)> {
     detect().map(|(toolchain, folder)| (toolchain.name, folder)).collect()
 }
 
+/// The folders in which `cargo` or `go` keeps what it has fetched.
+pub fn package_caches(tool: &str) -> Vec<PathBuf> {
+    let found = detect().filter(|(toolchain, _)| toolchain.name.split(' ').next() == Some(tool));
+    found.flat_map(|(toolchain, folder)| toolchain.caches.iter().map(move |cache| folder.join(cache))).collect()
+}
+
 pub fn detect() -> impl Iterator<Item = (&'static Toolchain, PathBuf)> {
     KNOWN.iter().filter_map(|toolchain| {
         let mut folders = path_in(toolchain.variable).into_iter().chain(toolchain.usual.iter().filter_map(expand));

@@ -156,7 +156,7 @@ impl Settings {
         );
         let Limits { output, memory, processes, .. } = self.limits;
         let globs = [&self.scope.allow, &self.scope.protect, &self.scope.hidden, &self.sandbox.carry];
-        let host = self.gateway.hosts.iter().find(|host| !is_host_pattern(host));
+        let host = self.gateway.hosts.iter().chain(&self.dependencies.registries).find(|host| !is_host_pattern(host));
         let usd = self.budget.daily_usd;
         entries
             .or_else(|| {
@@ -186,8 +186,15 @@ impl Settings {
                     .any(is_odd)
                     .then(|| "`evidence.interval` and `notify.timeout` must be from 1s to a year".into())
             })
-            .or_else(|| host.map(|host| format!("`{host}` in gateway.hosts is not a host name")))
+            .or_else(|| {
+                host.map(|host| format!("`{host}` in gateway.hosts or dependencies.registries is not a host name"))
+            })
             .or_else(|| (!(usd.is_finite() && usd >= 0.0)).then(|| "`daily_usd` must be 0 or more".into()))
+            .or_else(|| self.metric.iter().find_map(|metric| Globs::new(&metric.artifacts).err()))
+            .or_else(|| {
+                let device = self.gpu.devices.iter().chain(&self.gpu.shared).find(|path| path.is_relative())?;
+                Some(format!("`gpu` needs the full path of a device, and not `{}`", device.display()))
+            })
             .or_else(|| self.sandbox.forward.contains(&0).then(|| "`sandbox.forward` needs ports from 1".into()))
             .or_else(|| {
                 globs

@@ -53,6 +53,8 @@ pub struct Settings {
     pub fleet: Fleet,
     pub submission: Submitting,
     pub gateway: Gatekeeping,
+    pub dependencies: Fetching,
+    pub gpu: Accelerators,
     pub limits: Limits,
     pub sandbox: Sandboxing,
 }
@@ -211,6 +213,36 @@ pub struct Submitting {
     pub signers: Vec<String>,
 }
 
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Fetching {
+    /// Hosts from which a candidate's new dependencies may be fetched, written as in `gateway.hosts`. Empty: none are.
+    pub registries: Vec<String>,
+    /// Installs them, for any language but Rust and Go. Unset: `product.setup`.
+    pub fetch: Option<CommandLine>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Accelerators {
+    /// Each GPU's device file, such as `/dev/nvidia0`. A command that has `gpu = true` gets one, and sees no other.
+    pub devices: Vec<PathBuf>,
+    /// Device files that go with any of them. Those that do not exist are left out.
+    pub shared: Vec<PathBuf>,
+    /// Time on all of them together, in any 24 hours.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String", extend("kind" = "duration"))]
+    pub daily_time: Duration,
+}
+
+impl Default for Accelerators {
+    fn default() -> Self {
+        let shared =
+            ["/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools", "/dev/kfd"].map(PathBuf::from).into();
+        Self { devices: Vec::new(), shared, daily_time: Duration::from_hours(8) }
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Gatekeeping {
@@ -330,6 +362,7 @@ impl Settings {
             digest: Digest::of_json(&(
                 &self.gate,
                 &self.service,
+                &self.dependencies,
                 &self.metric,
                 &self.scope,
                 setup,

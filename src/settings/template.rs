@@ -8,6 +8,14 @@ use toml::Value;
 use super::detect::Detected;
 
 const REST: &str = r#"
+# A gate can also have a `folder`, the `paths` that bear on it, and `tier = "full"` if it is slow.
+
+# A server that the tests need. It starts inside each sandbox.
+# [[service]]
+# name = "cache"
+# run = "redis-server --port $ASCENDER_PORT --dir $ASCENDER_DATA"
+# env = { REDIS_URL = "redis://127.0.0.1:$ASCENDER_PORT" }
+
 # What `ascender optimize --metric speed` improves.
 # [[metric]]
 # name = "speed"

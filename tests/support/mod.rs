@@ -13,6 +13,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 pub use streams::{REPLY_TOKENS, Step};
 
+/// The version that the binary speaks.
+pub const PROTOCOL: u32 = 2;
 pub const ACCEPTED: &str = "ascender/accepted";
 pub const NO_CAPS: &str = "[budget]\ndaily_calls = 1000000\nmonthly_calls = 1000000\n";
 

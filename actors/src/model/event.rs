@@ -32,6 +32,11 @@ pub enum Event {
         presumed: Vec<(Time, u64, Charge)>,
     },
 
+    /// A command has given its GPU back.
+    GpuUsed {
+        seconds: f64,
+    },
+
     // Ascender itself.
     RuntimeStarted {
         runtime: Digest,

@@ -20,6 +20,8 @@ pub struct TestReport {
     pub tests: BTreeMap<String, TestStatus>,
     /// Passes that the runner counted without naming them.
     pub unnamed_passes: usize,
+    /// As its totals have them, named or not.
+    pub skips: usize,
     /// The runner stopped early (a first failure, a crash, a build error), so some tests never ran.
     pub cut_short: bool,
 }
@@ -73,7 +75,7 @@ impl GateResult {
     pub fn summary(&self, gate: &Gate, own: bool, log: Option<Digest>) -> GateSummary {
         let tests = self.tests.as_ref().filter(|_| !gate.hidden);
         let report = tests.map(Digest::of_json);
-        let skipped = tests.map_or(0, |report| report.named(TestStatus::Skipped).count());
+        let skipped = tests.map_or(0, |report| report.named(TestStatus::Skipped).count().max(report.skips));
         let tests = tests.map(|report| (report.passes(), report.named(TestStatus::Failed).count()));
         GateSummary { name: gate.name.clone(), own, passed: self.passed(), tests, skipped, left_out: None, report, log }
     }

@@ -71,6 +71,9 @@ pub struct Gate {
     /// A `full` gate runs only on a candidate that is about to be accepted.
     #[serde(default)]
     pub tier: GateTier,
+    /// It gets one of `gpu.devices` to itself.
+    #[serde(default)]
+    pub gpu: bool,
     /// Starts the program first, on the port in `ASCENDER_PORT`. Then `run` is tried for up to a minute, until it passes.
     pub start: Option<CommandLine>,
     /// How long it may take.
@@ -86,8 +89,8 @@ pub struct Gate {
 
 impl Gate {
     pub fn new(name: impl Into<String>, run: CommandLine) -> Self {
-        let (folder, paths, tier, start, hidden, junit) = Default::default();
-        Self { name: name.into(), run, folder, paths, tier, start, timeout: CHECK_TIMEOUT, hidden, junit }
+        let (folder, paths, tier, gpu, start, hidden, junit) = Default::default();
+        Self { name: name.into(), run, folder, paths, tier, gpu, start, timeout: CHECK_TIMEOUT, hidden, junit }
     }
 
     /// `run`, as it would be typed at the repository's root.
@@ -202,6 +205,12 @@ pub struct Metric {
     /// Executors learn nothing of its values, and it is never the goal. It must improve too, unless it has a `tolerance`.
     #[serde(default)]
     pub held_out: bool,
+    /// Its `build` and its `run` each get one of `gpu.devices` to themselves.
+    #[serde(default)]
+    pub gpu: bool,
+    /// Globs of files that `run` writes, such as a checkpoint, to keep for each accepted change.
+    #[serde(default)]
+    pub artifacts: Vec<String>,
     /// How long each of its commands may take.
     #[serde(default = "check_timeout", with = "humantime_serde")]
     #[schemars(with = "String", extend("kind" = "duration"))]
@@ -223,6 +232,8 @@ impl Metric {
             guardrail: true,
             tolerance: None,
             held_out: false,
+            gpu: false,
+            artifacts: Vec::new(),
             timeout: CHECK_TIMEOUT,
         }
     }

@@ -155,6 +155,9 @@ pub struct Findings {
     /// The protected files that it changes, whether or not that is allowed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub protected: Vec<String>,
+    /// Dependencies that it adds, or asks for in another version.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dependencies: Vec<String>,
     /// Tests that its check has shown to fail now and then on the parent.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub flaky: Vec<FlakyTest>,
@@ -226,6 +229,9 @@ pub struct Inspection {
     /// All that it breaks is the rule on existing tests.
     pub is_approvable: bool,
     pub protected: Vec<String>,
+    pub dependencies: Vec<String>,
+    /// No registry is listed, so none of them is fetched.
+    pub is_offline: bool,
 }
 
 impl Inspection {
@@ -257,7 +263,7 @@ impl fmt::Display for GateSummary {
         })?;
         let skipped = if self.skipped > 0 { format!(", {} skipped", self.skipped) } else { String::new() };
         match self.tests {
-            Some((passed, 0)) => write!(f, " ({}{skipped})", super::text::counted(passed, "test")),
+            Some((passed, 0)) if self.passed => write!(f, " ({}{skipped})", super::text::counted(passed, "test")),
             Some((passed, failed)) => write!(f, " ({passed} passed, {failed} failed{skipped})"),
             None => Ok(()),
         }

@@ -72,6 +72,8 @@ pub struct State {
     /// Until whoever asked has taken the answer.
     pub questions: BTreeMap<QuestionId, Question>,
     pub spend: Spend,
+    /// Seconds on GPUs, by the minute in which they ended, for the last day.
+    pub gpu_use: BTreeMap<u64, f64>,
     pub executors: BTreeMap<ExecutorId, Standing>,
 
     pub last_goal: GoalId,
@@ -210,6 +212,12 @@ impl State {
             .take(8)
             .map(|it| it.id)
             .collect()
+    }
+
+    pub fn gpu_time_today(&self, now: Time) -> Duration {
+        let seconds =
+            self.gpu_use.range(now.unix_minutes().saturating_sub(24 * 60)..).map(|(_, seconds)| seconds).sum();
+        Duration::try_from_secs_f64(seconds).unwrap_or_default()
     }
 
     pub fn scope_weight(&self, scope: &str) -> f64 {

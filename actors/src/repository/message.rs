@@ -91,6 +91,7 @@ fn message(change: &Change, Active { pursuit, baseline, .. }: Active, run: &Run)
             .then(|| format!("and {} more", candidate.file_count - candidate.files.len()));
         section("Changed", &files.chain(more).collect::<String>());
     }
+    section("New dependencies", &run.findings.as_ref().map(|it| it.dependencies.join("\n")).unwrap_or_default());
     if let Some(attempt) = &run.attempt {
         section(
             if attempt.point.is_some() { "Tuned" } else { "The executor's own account (not verified)" },

@@ -2,6 +2,7 @@
 
 use super::logbook::{Halt, Logbook, missable};
 use super::{Examiner, compare, review, seed};
+use crate::model::text::some_of;
 use crate::model::{
     Baseline, Event, Fault, Findings, GateResult, GateSummary, GateTier, Inspection, Metric, Omission, Pair, Reference,
     Result, Run, Screening, Status, Tree, Variation, Verdict, mean,
@@ -41,8 +42,9 @@ impl Examiner {
         let own = self.gates.iter().filter(|(_, own)| *own).map(|(gate, _)| gate.command());
         let verdicts: Vec<_> = own.chain(self.metric.iter().flat_map(Metric::verdicts).cloned()).collect();
         let guard = || self.workshop.checks.guard(tree, &verdicts, &self.licence);
-        let Inspection { breach, is_approvable, protected } = if tuned { Inspection::default() } else { guard()? };
-        findings.protected = protected;
+        let Inspection { breach, is_approvable, protected, dependencies, is_offline } =
+            if tuned { Inspection::default() } else { guard()? };
+        (findings.protected, findings.dependencies) = (protected, dependencies);
         // Ascender's own tests are not for its next version to change.
         if let Some(breach) = breach.as_ref().filter(|_| !is_approvable || self.workshop.rules.for_itself) {
             return Ok(Some(Verdict::new(Status::Rejected, breach)));
@@ -50,6 +52,11 @@ impl Examiner {
         self.vet(baseline)?;
         let mut bench = self.bench(tree)?;
         let mut verdict = self.gate(bench.as_mut(), tree, baseline, tier, findings)?;
+        if let Some(verdict) = verdict.as_mut().filter(|_| is_offline && !findings.dependencies.is_empty()) {
+            let added = some_of(&findings.dependencies);
+            verdict.reason +=
+                &format!("; it asks for {added}, and nothing is fetched while `dependencies.registries` is empty");
+        }
         if let Some(measured) = self.metric.as_ref().zip(baseline.metric.as_ref()).filter(|_| verdict.is_none()) {
             verdict = self.first_look(book, run, measured, bench.as_mut(), findings)?;
         }

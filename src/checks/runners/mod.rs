@@ -75,7 +75,17 @@ pub fn parse(stdout: &str, stderr: &str) -> Option<TestReport> {
         scan(&without_colour(stream), &mut runs, &mut cargo);
     }
     cargo.apply(&mut runs);
-    (!runs.is_empty()).then(|| run::report(runs))
+    (!runs.is_empty()).then(|| TestReport { skips: skips(stdout).saturating_add(skips(stderr)), ..run::report(runs) })
+}
+
+/// From any runner's totals, but not those of whole files. It is only ever shown, and decides nothing.
+fn skips(stream: &str) -> usize {
+    let totals = regex!(
+        r"(?m)^(?:[= ]*(?:\d+ [a-z]+, )*|test result: .* |\s*Tests:? (?:.* )?|\s+Summary .* )(\d+) (?:skipped|ignored|pending)\b|^(?:OK|FAILED) \(.*skipped=(\d+)"
+    );
+    let stream = without_colour(stream);
+    let counts = totals.captures_iter(&stream).filter_map(|found| found.get(1).or(found.get(2))?.as_str().parse().ok());
+    counts.fold(0, usize::saturating_add)
 }
 
 /// The text without its terminal escape sequences.

@@ -269,3 +269,19 @@ fn a_flood_of_beginnings_is_read_once() {
     let flood = "▶ a\n  ✔ b\nPASS c.js\nd (e.f)\n1..9\n".repeat(20_000);
     assert_eq!(parse(&flood, ""), None);
 }
+
+#[test]
+fn skips_are_counted_from_the_totals_where_none_is_named() {
+    for totals in [
+        "===== 68 passed, 12 skipped in 3.61s =====",
+        "12 skipped in 0.1s",
+        "test result: ok. 3 passed; 0 failed; 12 ignored; 0 measured",
+        "Test Suites: 1 skipped, 2 total\nTests:       12 skipped, 3 passed, 15 total",
+        " Test Files  1 skipped (2)\n      Tests  3 passed | 12 skipped (15)",
+        "  3 passing (5ms)\n  12 pending",
+        "OK (skipped=12)",
+    ] {
+        assert_eq!(super::skips(totals), 12, "{totals}");
+    }
+    assert_eq!(parse("3 passed, 2 skipped in 0.01s\n", "").unwrap().skips, 2);
+}

@@ -15,7 +15,10 @@ pub fn billing(Billing { account, problem, .. }: &Billing) -> String {
     }
 }
 
-pub fn budget(page: &mut String, Spending { spent: Spent(usage), caps, set_by_command }: &Spending) {
+pub fn budget(page: &mut String, Spending { spent: Spent(usage), caps, set_by_command, gpu_seconds_24h }: &Spending) {
+    if *gpu_seconds_24h > 0.0 {
+        say!(page, "{:.1} minutes on GPUs in 24 hours; `gpu.daily_time` caps that.\n", gpu_seconds_24h / 60.0);
+    }
     let rows = [
         ("daily_calls", usage.calls_24h.to_string(), caps.daily_calls.to_string()),
         ("monthly_calls", usage.calls_30d.to_string(), caps.monthly_calls.to_string()),

@@ -15,12 +15,18 @@ pub fn rehearsal(page: &mut String, found: &Rehearsal) {
         page,
         "{}\nUp to {} of {each}. Nothing has been run.",
         headline(&found.text, 200),
-        counted(found.generations, "round")
+        counted(found.generations, if found.metric.is_some() { "generation" } else { "turn" })
     );
-    let gate = |gate: &Gate| match gate.tier {
-        _ if gate.hidden => format!("{} (hidden)\n", gate.name),
-        GateTier::Quick => format!("{}\n", gate.command()),
-        GateTier::Full => format!("{} (before acceptance)\n", gate.command()),
+    let gate = |gate: &Gate| {
+        let notes = [
+            gate.folder.as_ref().map(|folder| format!("in {folder}")),
+            (!gate.paths.is_empty()).then(|| format!("for {}", gate.paths.join(", "))),
+            (gate.tier == GateTier::Full).then(|| "before acceptance".into()),
+            gate.hidden.then(|| "hidden".into()),
+        ];
+        let (notes, run) = (notes.into_iter().flatten().map(|note| format!("; {note}")), gate.run.to_string());
+        let name = if gate.name == run { String::new() } else { format!("{}: ", gate.name) };
+        format!("{name}{run}{}\n", notes.collect::<String>())
     };
     let lists = [
         ("Set-up, with the network", found.setup.iter().map(ToString::to_string).collect()),

@@ -54,6 +54,8 @@ pub fn run(page: &mut String, detail: &RunDetail) {
         "The verifier established",
         entry.reason.clone().into_iter().chain(checks(&detail.gates, detail.confirmation.as_ref())).chain(replay),
     );
+    section(page, "New dependencies", detail.dependencies.clone());
+    section(page, "Artifacts", detail.artifacts.iter().map(|file| file.display().to_string()));
     section(page, "Its edits to protected files", detail.protected_diff.clone());
     section(page, "The failing output", detail.failing_output.as_ref().map(|output| excerpt(output, LOG).into()));
     section(

@@ -187,7 +187,7 @@ impl Task<'_> {
             write: loan.iter().map(Loan::folder).collect(),
             door: Some(&entrance.door),
             tap: Some(&tap),
-            stop: None,
+            ..Grants::default()
         };
         let command = CommandLine::Direct([real.to_string_lossy().into()].into_iter().chain(arguments).collect());
         let (mut workspace, prompt) = (self.open_workspace()?, self.prompt());

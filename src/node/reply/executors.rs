@@ -26,6 +26,7 @@ pub struct Spending {
     pub caps: Budget,
     /// The caps that `budget set` has put over the settings files.
     pub set_by_command: Vec<String>,
+    pub gpu_seconds_24h: f64,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, JsonSchema)]

@@ -342,6 +342,10 @@ pub struct RunDetail {
     pub diff: Option<String>,
     pub executor_output: Option<String>,
     pub failing_output: Option<String>,
+    /// Those that it adds.
+    pub dependencies: Vec<String>,
+    /// The files that are kept for it, if it was accepted.
+    pub artifacts: Vec<PathBuf>,
     /// The part of `diff` that is in protected files.
     pub protected_diff: Option<String>,
 }

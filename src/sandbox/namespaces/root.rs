@@ -48,7 +48,7 @@ pub fn build(plan: &Plan, mounts: &Mounts, owners: Option<BorrowedFd>) -> Result
     }
     umask(Mode::from_raw_mode(0o022));
     stage(plan, mounts, owners).doing("mount the workspace as an overlay")?;
-    basics().doing("mount /tmp, /dev and /proc")?;
+    basics(&plan.devices).doing("mount /tmp, /dev and /proc")?;
 
     let mut blank = vec![PathBuf::from("root")];
     for (path, copy) in host {
@@ -104,13 +104,15 @@ fn stage(plan: &Plan, mounts: &Mounts, owners: Option<BorrowedFd>) -> io::Result
     tmpfs(Path::new("root"), "mode=755")
 }
 
-fn basics() -> io::Result<()> {
+fn basics(granted: &[PathBuf]) -> io::Result<()> {
     for (folder, path) in [("tmp", "/tmp"), ("shm", "/dev/shm")] {
         fs::create_dir(folder)?;
         fs::set_permissions(folder, Permissions::from_mode(0o1777))?;
         bind(Path::new(folder), &inside(path), WRITABLE)?;
     }
-    for device in DEVICES.iter().map(Path::new).filter(|device| device.exists()) {
+    for device in
+        DEVICES.iter().map(Path::new).chain(granted.iter().map(PathBuf::as_path)).filter(|device| device.exists())
+    {
         bind(device, &inside(device), MountAttrFlags::MOUNT_ATTR_RDONLY)?;
     }
     LINKS.iter().try_for_each(|(path, target)| link(Path::new(path), Path::new(target)))?;

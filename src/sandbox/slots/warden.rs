@@ -164,7 +164,8 @@ fn restrict(plan: &Plan) -> Result<RulesetStatus, RulesetError> {
     for (path, _) in plan.access.iter().filter(|(_, access)| access.is_visible()) {
         carve(&plan.access, path, &mut readable, &mut listable);
     }
-    let devices = DEVICES.into_iter().chain(plan.interactive.then_some("/dev/tty"));
+    let devices = DEVICES.into_iter().chain(plan.interactive.then_some("/dev/tty")).map(Path::new);
+    let devices = devices.chain(plan.devices.iter().map(PathBuf::as_path));
     let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?.scope(Scope::from_all(NEWEST))?;
     if !plan.online {
         ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;

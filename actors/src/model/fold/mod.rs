@@ -81,6 +81,10 @@ impl Fold<'_> {
             }
             Event::Rested { condition, why } => self.state.rest = Some(Rest { condition, why, at }),
 
+            Event::GpuUsed { seconds } => {
+                self.state.gpu_use.retain(|minute, _| minute + 24 * 60 >= at.unix_minutes());
+                *self.state.gpu_use.entry(at.unix_minutes()).or_default() += seconds;
+            }
             Event::RuntimeStarted { runtime } => self.state.runtime.running = runtime,
             Event::ControllerFaulted { symptom, runtime } => self.note_fault(symptom, runtime),
             Event::RepairRaised { goal, cause } => self.note_repair(goal, cause)?,
