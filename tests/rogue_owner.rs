@@ -58,7 +58,7 @@ impl Tyrant {
             let mut stream = self.link.accept().await.unwrap();
             match stream.receive().await.unwrap() {
                 Ask::Fetch(_) => {
-                    let product = json!({ "scope": {}, "setup": setup, "setup_timeout": { "secs": 60, "nanos": 0 } });
+                    let product = json!({ "scope": {}, "setup": setup, "services": [], "setup_timeout": { "secs": 60, "nanos": 0 } });
                     let snapshot = format!("{:064x}", self.token);
                     let workload =
                         json!({ "product": product, "footing": snapshot, "snapshot": snapshot, "edits": {} });
