@@ -117,9 +117,13 @@ impl<'a> Command<'a> {
         let (Runner { machine, cancel, gpus, .. }, timeout) = (self.runner, self.invocation.timeout);
         let _turn = (self.alone.then(|| machine.write()), (!self.alone).then(|| machine.read()));
         self.runner.check_cancelled()?;
-        let gpu = self.wants_gpu.then(|| gpus.take(timeout, || self.runner.check_cancelled())).transpose()?;
+        // It holds the GPU while its services start, too.
+        let start_up = self.invocation.services.iter().map(|(service, _)| service.timeout).sum();
+        let gpu =
+            self.wants_gpu.then(|| gpus.take(timeout + start_up, || self.runner.check_cancelled())).transpose()?;
         if let Some(gpu) = &gpu {
-            (self.invocation.timeout, self.invocation.grants.devices) = (gpu.length, gpu.devices.clone());
+            self.invocation.timeout = gpu.length.checked_sub(start_up).ok_or_else(|| gpus.spent())?;
+            self.invocation.grants.devices = gpu.devices.clone();
         }
         match workspace.run(&self.invocation, cancel)? {
             // The cap cut it short, which says nothing of the candidate.

@@ -47,6 +47,8 @@ fn approval_does_not_spare_a_run_the_newer_gates() {
     product.fails(TRIPLE, 3, "needs_approval");
     product.configure(&format!("{TESTS}[[gate]]\nname = 'even'\nrun = '! grep -q 3 calc.sh'\n"));
     assert_has(product.fails(&["run", "approve", "r1"], 1, "goal_not_met"), "the gate `even`");
+    product.configure(TESTS);
+    product.ok(&["run", "approve", "r1"]);
 }
 
 #[test]
@@ -67,7 +69,9 @@ fn an_unattended_owner_waits_for_the_approval_and_an_operator_cannot_give_it() {
 
 #[test]
 fn leave_can_be_given_in_advance_but_never_for_the_settings() {
-    let script = format!("{BREAK}; {RETEST}; test $ASCENDER_TURN = 2 || echo '#' >> ascender.toml");
+    let script = format!(
+        "{BREAK}; {RETEST}; case $ASCENDER_TURN in 1) echo '#' >> ascender.toml;; 2) touch rust-toolchain.toml;; esac"
+    );
     let product = Product::new(CALC, &format!("{TESTS}{}", echoing(&script)));
     product.ok(&[
         "add-goal",
@@ -80,7 +84,7 @@ fn leave_can_be_given_in_advance_but_never_for_the_settings() {
         "*.toml",
     ]);
     product.cycles(1);
-    assert_eq!(product.list("run", "status"), ["rejected", "accepted"]);
+    assert_eq!(product.list("run", "status"), ["rejected", "rejected", "accepted"]);
     assert_has(&product.list("run", "reason")[0], "Ascender's own settings");
     assert_has(product.prompt("r2"), "all the same: tests/cases.sh");
 }

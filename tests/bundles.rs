@@ -100,9 +100,9 @@ fn the_other_clone_judges_by_its_own_rules() {
 }
 
 #[test]
-fn a_bundle_that_edits_a_test_is_rejected() {
+fn a_bundle_that_edits_a_test_is_not_accepted() {
     let sender = calc(&format!("{FIX}; echo 'check doubles 2 double 1' > tests/cases.sh"));
-    sender.refuses(DELIVER);
+    sender.fails(DELIVER, 3, "needs_approval");
     let clone = clone_of(&sender, TESTS, &[]);
     clone.ok(&["submission", "submit", &export(&sender)]);
     assert_has(clone.refuses(ACCEPT), "tests/cases.sh");

@@ -39,8 +39,8 @@ const ONCE: &[&str] = &["deliver", "Make add add", "--gate", ADDS, "--max-turns"
 fn a_test_that_is_flaky_on_the_parent_becomes_a_residual_and_stops_deciding() {
     let sleepers = Sleepers::new();
     let product = gambling(&sleepers, &format!("{FIX}; {MAKES}"), "cat \"$DICE\"");
-    // The parent, the candidate twice, and the parent until it fails too.
-    assert_eq!(play(&product, &sleepers, ONCE, ".x...x"), (0, 6));
+    // The parent, the candidate twice, and the parent until it has failed and passed again.
+    assert_eq!(play(&product, &sleepers, ONCE, ".x...x"), (0, 7));
     assert_has(product.ok(&["residual", "list"]).stdout, "is flaky");
     let next = ["deliver", "Make the file more", "--gate", "test -e more", "--max-turns", "1"];
     assert_eq!(play(&product, &sleepers, &next, ".xx"), (0, 3));
@@ -60,6 +60,16 @@ fn a_candidate_that_makes_a_steady_test_flaky_is_rejected() {
 fn a_flaky_test_does_not_cover_for_a_broken_one() {
     let sleepers = Sleepers::new();
     let product = gambling(&sleepers, &format!("{FIX}; {BREAK}"), "cat \"$DICE\"");
-    assert_eq!(play(&product, &sleepers, ONCE, ".xxx"), (1, 4));
+    assert_eq!(play(&product, &sleepers, ONCE, ".xxx"), (1, 5));
     assert_eq!(product.list("run", "reason"), ["the gate `tests` fails `doubles`"]);
+}
+
+#[test]
+fn an_outage_is_no_flakiness_and_loses_no_candidate() {
+    let sleepers = Sleepers::new();
+    let product = gambling(&sleepers, FIX, "cat \"$DICE\"");
+    assert_eq!(play(&product, &sleepers, ONCE, &format!(".{}", "x".repeat(30))).0, 2);
+    assert_eq!(product.json(&["residual", "list"])["residuals"], serde_json::json!([]));
+    assert_eq!(play(&product, &sleepers, ONCE, "").0, 0);
+    assert_eq!(product.list("run", "status"), ["accepted"]);
 }

@@ -23,7 +23,7 @@ fn training(run: &str, more: &str) -> Product {
 #[test]
 fn a_run_has_one_gpu_its_data_and_shared_memory_and_the_winners_checkpoint_is_kept() {
     let run = "set -e; test $(mine | wc -l) = 1; grep -q rows $DATA/rows; if touch $DATA/new; then exit 1; fi; \
-        echo x > /dev/shm/ascender-$$; rm /dev/shm/ascender-$$; mkdir -p out; cp value.txt out/model.pt; touch out/log; cat value.txt";
+        echo x > /dev/shm/ascender-$$; rm /dev/shm/ascender-$$; mkdir -p out; cp value.txt out/$ASCENDER_SEED.pt; touch out/log; cat value.txt";
     in_each_tier(
         || training(run, ""),
         |product| {

@@ -61,6 +61,8 @@ fn chosen_changes_are_gated_on_their_own_and_nothing_of_the_users_leaves() {
     product.ok(&["deliver", "Make the file four", "--gate", "test -e four"]);
     product.ok(&["change", "publish", "c2", "c4", "--branch", "some"]);
     assert_eq!(pushed(&product, "some"), "four\ntwo\n");
+    std::thread::sleep(std::time::Duration::from_millis(1_100));
+    product.ok(&["change", "publish", "c2", "c4", "--branch", "some"]);
     assert_has(product.fails(&["change", "publish", "c1", "--branch", "some"], 5, "network"), "could not push");
     product.commit();
     assert_has(product.fails(&["change", "publish"], 2, "usage"), "push main first");

@@ -1,11 +1,11 @@
 //! Fetches what a tree needs beyond the user's own commit: in the sandbox, and from the listed registries alone.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::{env, fs, thread};
+use std::{env, thread};
 
-use ascender_actors::model::{Charge, CommandLine, Digest, Result, Tree};
+use ascender_actors::model::{Charge, Code, CommandLine, Digest, Fault, Result, Tree};
 use ascender_actors::ports::{Meter, Miss};
 use tokio_util::sync::CancellationToken;
 
@@ -52,10 +52,13 @@ impl Checks {
         if changed.is_empty() {
             return Ok(Ok(None));
         }
-        let content = |path: &String| edits.0.get(path).cloned().unwrap_or_else(|| base.file(Path::new(path)));
-        let key =
-            Digest::of_json(&(&tree.footing, changed.iter().map(|path| (path, content(path))).collect::<Vec<_>>()));
-        // Held throughout, so that candidates that ask for the same fetch it once.
+        // An installer may copy the sources too, so what one candidate has fetched serves no other.
+        let asks = edits.0.keys().any(|path| is_manifest(path.as_ref()));
+        let (key, candidate) = (
+            Digest::of_json(&(&tree.footing, &tree.commit, tree.candidate.filter(|_| asks))),
+            candidate.filter(|_| asks),
+        );
+        // Held throughout, so that the candidates of one parent fetch its own once.
         let mut known = self.fetched.lock();
         if let Some((_, layer)) = known.iter().find(|(other, _)| *other == key) {
             return Ok(Ok(Some(layer.clone())));
@@ -104,7 +107,7 @@ impl Checks {
         let tab = Tab::new(Arc::new(Unmetered), None, self.settings.gateway.clone(), Box::new(|_| {}))?;
         let gateway = Gateway::new(tab.into(), None, self.settings.dependencies.registries.clone());
         let over = CancellationToken::new();
-        caches.retain(|cache| fs::create_dir_all(cache).is_ok());
+        caches.retain(|cache| cache.is_dir());
         // With a cache to write, no program may come from the candidate's own tree.
         let is_outside = |folder: &PathBuf| {
             folder.is_absolute() && !folder.canonicalize().is_ok_and(|it| it.starts_with(&self.repository.root))
@@ -116,12 +119,21 @@ impl Checks {
             let _within = runtime.enter();
             gateway.open_door(self.runner.sandbox(), false)?
         };
-        thread::scope(|scope| {
+        let ran = thread::scope(|scope| {
             let (over, _guard) = (over.clone(), over.drop_guard());
             scope.spawn(move || runtime.block_on(over.cancelled()));
             let command = self.runner.command(command, self.settings.product.setup_timeout).env(entrance.proxy_env());
             let command = command.env(path.map(|path| ("PATH", path))).env([("UV_NO_SYNC", "0".to_owned())]);
             command.grants(Grants { write: caches, door: Some(&entrance.door), ..Grants::default() }).run(workspace)
-        })
+        })?;
+        // That says nothing of the candidate.
+        match gateway.unreached_host().filter(|_| ran.failure().is_some()) {
+            Some(host) => Err(Fault::new(
+                Code::Network,
+                format!("the registry {host} cannot be reached"),
+                "the same command resumes, with its candidates",
+            )),
+            None => Ok(ran),
+        }
     }
 }

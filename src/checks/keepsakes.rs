@@ -23,12 +23,19 @@ pub(super) fn set_aside(work: &Path, candidate: Digest, metric: &Metric, workspa
         others.sort_by_key(|other| std::cmp::Reverse(other.metadata().and_then(|it| it.modified()).ok()));
         // One that is being screened beside this may lose its own, which it will write again if it is nominated.
         others.iter().skip(WAITING).for_each(|other| _ = fs::remove_dir_all(other.path()));
+        let own = shelf.join(candidate.to_string());
+        let is_this_metrics =
+            |file: &PathBuf| file.strip_prefix(&own).is_ok_and(|path| globs.covers(&path.to_string_lossy()));
+        list(work, candidate)
+            .into_iter()
+            .filter(is_this_metrics)
+            .try_for_each(|earlier| if_present(fs::remove_file(earlier)).map(drop))?;
         for file in written.iter().filter(|it| it.kind == Touch::File) {
             let Some(path) = file.path.strip_prefix(TREE).ok().filter(|path| globs.covers(&path.to_string_lossy()))
             else {
                 continue;
             };
-            let to = shelf.join(candidate.to_string()).join(path);
+            let to = own.join(path);
             let mut from = fs::File::open(workspace.written().join(&file.path))?;
             if_present(make_parent(&to).and_then(|()| std::io::copy(&mut from, &mut fs::File::create(to)?)))?;
         }

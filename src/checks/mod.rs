@@ -58,7 +58,7 @@ pub struct Checks {
     guards: Mutex<VecDeque<(Digest, Arc<Guards>)>>,
     /// Trees that are ready to be measured.
     builds: Mutex<VecDeque<(Tree, Built)>>,
-    /// By the manifests that asked for them, the latest first.
+    /// By the trees that asked for them, the latest first.
     fetched: Mutex<VecDeque<(Digest, Arc<Layer>)>>,
 }
 

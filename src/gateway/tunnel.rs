@@ -18,6 +18,10 @@ impl Gateway {
         self.unreached.lock().contains(host)
     }
 
+    pub fn unreached_host(&self) -> Option<String> {
+        self.unreached.lock().first().cloned()
+    }
+
     pub(super) async fn tunnel(&self, request: Request<Incoming>, place: impl Send + 'static) -> Reply {
         let (host, port) =
             (request.uri().host().unwrap_or_default().to_lowercase(), request.uri().port_u16().unwrap_or(443));

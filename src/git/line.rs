@@ -167,7 +167,13 @@ impl ports::Repository for UserRepository {
                             .split_once("\n\n")
                             .map(|(_, message)| format!("{message}\n"))
                             .unwrap_or_default();
-                        Fate::Carried(self.repository.commit_tree(&tree, &tip, message.as_bytes(), None)?)
+                        // The later of the two, so that the same replay gives the same commit.
+                        let dates = self
+                            .repository
+                            .git(["rev-list", "--no-walk", "--timestamp", &change.commit.0, &tip.0, "--"])
+                            .line()?;
+                        let date = dates.split(' ').next().map(|seconds| format!("@{seconds} +0000"));
+                        Fate::Carried(self.repository.commit_tree(&tree, &tip, message.as_bytes(), date.as_deref())?)
                     }
                     Picked::Empty if matches!(self.pick(&parent, &change.commit, &footing.head)?, Picked::Empty) => {
                         Fate::Merged

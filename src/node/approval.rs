@@ -25,7 +25,14 @@ impl Node {
             Fault::new(Code::NotFound, format!("the files of {id} are no longer kept"), "have its goal worked on again")
         };
         let files = self.files_of(&run, &settings)?.ok_or_else(gone)?;
-        let (key, claim) = (format!("approval {id}"), run.attempt.map(|it| it.summary).unwrap_or_default());
+        // One that was turned down is checked again: the gates or the tip may have changed.
+        let mut key = format!("approval {id}");
+        while let Some(known) = self.known_submission(&key)?
+            && self.find::<Submission>(known.0)?.is_some_and(|it| it.status == SubmissionStatus::Rejected)
+        {
+            key = format!("approval {id} after {known}");
+        }
+        let claim = run.attempt.map(|it| it.summary).unwrap_or_default();
         let draft = self.draft((key, format!("approved:{id}")), files, &claim, &settings)?;
         let submission = self.register(None, Submission { approves: Some(id), ..draft })?;
         if self.state()?.submissions.get(&submission).is_some_and(|it| it.status != SubmissionStatus::Queued) {

@@ -1,8 +1,8 @@
 //! Puts the ports together from the settings.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{env, fs};
 
 use ascender_actors::model::{Code, Digest, Fault, Gate, Metric, Result, Rules, Scope, Tree};
 use ascender_actors::ports::Workshop;
@@ -52,6 +52,13 @@ impl Node {
         audition: impl FnOnce(&Bases) -> Result<Option<Audition>>,
     ) -> Result<Machinery> {
         make_private_folder(&self.folder)?;
+        // A sandbox shows only the caches that are there when it is opened.
+        if settings.product.setup.is_some() || !settings.dependencies.registries.is_empty() {
+            ["cargo", "go"]
+                .into_iter()
+                .flat_map(sandbox::package_caches)
+                .for_each(|cache| _ = fs::create_dir_all(cache));
+        }
         let runner = Arc::new(Runner::new(
             sandbox::open(self.policy(settings)?, settings.sandbox.tier)?,
             settings.service.clone(),

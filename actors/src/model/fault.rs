@@ -97,7 +97,7 @@ impl Fault {
 
     pub fn needs_approval(run: super::RunId) -> Self {
         let hint = format!("read `ascender run show {run}`; if you want those edits, run `ascender run approve {run}`");
-        Self::new(Code::NeedsApproval, format!("{run} passes its gates, but it changes existing tests"), hint)
+        Self::new(Code::NeedsApproval, format!("{run} passes its quick gates, but it changes existing tests"), hint)
     }
 
     pub fn internal(message: impl fmt::Display) -> Self {

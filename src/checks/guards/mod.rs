@@ -103,7 +103,10 @@ impl Guards {
 
     /// No leave opens these: they would leak something, or reach outside the sandbox.
     fn is_sealed(&self, &FileChange { path, link, .. }: &FileChange) -> bool {
-        let configures = path == "ascender.toml" || matches!(paths::name(path), ".gitattributes" | ".gitmodules");
+        // Cargo's own could make a fetch, which may write the user's cache, run the candidate's code.
+        let is_cargos = path.split('/').any(|part| part == ".cargo" || part.starts_with("rust-toolchain"));
+        let configures =
+            is_cargos || path == "ascender.toml" || matches!(paths::name(path), ".gitattributes" | ".gitmodules");
         link || configures
             || !paths::is_in_tree(path)
             || self.hidden.covers(path)

@@ -49,7 +49,7 @@ const prose = text => (text ?? "").split("`").map((part, index) => (index % 2 ? 
 
 const TONES = {
   good: "accepted merged applied met ok ready connected active adopt passes proven outcome_verified real_user_value_verified",
-  warn: "waiting capped awaiting awaiting_outcome unresolved suggested concurrent_change draining refer unchecked stale adapter_required",
+  warn: "needs_approval waiting capped awaiting awaiting_outcome unresolved suggested concurrent_change draining refer unchecked stale adapter_required",
   bad: "blocked failed failing paused not_met withdrawn reverted fails",
   info: "running open queued dormant",
 };
