@@ -84,7 +84,10 @@ fn leave_can_be_given_in_advance_but_never_for_the_settings() {
         "*.toml",
     ]);
     product.cycles(1);
-    assert_eq!(product.list("run", "status"), ["rejected", "rejected", "accepted"]);
+    assert_eq!(
+        (&product.list("run", "status")[..2], product.list("change", "run").len()),
+        (&["rejected".into(), "rejected".into()][..], 1)
+    );
     assert_has(&product.list("run", "reason")[0], "Ascender's own settings");
-    assert_has(product.prompt("r2"), "all the same: tests/cases.sh");
+    assert_has(product.prompt("r3"), "all the same: tests/cases.sh");
 }

@@ -78,6 +78,7 @@ fn a_registry_that_is_down_costs_no_turn() {
     let fetch = json!(format!("curl -fs --noproxy '' -p -x \"$HTTPS_PROXY\" http://{closed}"));
     let settings = format!("{TESTS}{}[dependencies]\nregistries = ['{closed}']\nfetch = {fetch}\n", agent(ASKS));
     let product = Product::new(CALC, &settings).with_tools(&["curl"]);
-    assert_has(product.fails(PADS, 5, "network"), "the registry 127.0.0.1 cannot be reached");
-    assert_eq!(product.list("run", "status"), ["running"]);
+    assert_has(product.fails(PADS, 2, "setup_failed"), "the registry 127.0.0.1 cannot be reached");
+    product.fails(PADS, 2, "setup_failed");
+    assert_eq!(product.list("run", "id"), ["r1"]);
 }

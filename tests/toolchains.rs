@@ -55,7 +55,9 @@ fn a_test_inside_a_source_file_is_protected() {
         "--max-turns",
         "1",
     ];
-    assert_has(product.refuses(&cheat), "adds");
+    product.fails(&cheat, 3, "needs_approval");
+    assert_has(&product.list("run", "reason")[0], "adds");
+    assert_eq!(product.list("change", "id"), [""; 0]);
 }
 
 const PYTHON: &[(&str, &str)] = &[

@@ -129,7 +129,7 @@ impl Checks {
         // That says nothing of the candidate.
         match gateway.unreached_host().filter(|_| ran.failure().is_some()) {
             Some(host) => Err(Fault::new(
-                Code::Network,
+                Code::SetupFailed,
                 format!("the registry {host} cannot be reached"),
                 "the same command resumes, with its candidates",
             )),
