@@ -71,14 +71,19 @@ def optimize(owner, candidates, generations):
     return candidates * generations / (time.monotonic() - start)
 
 
+def owner_of(launcher):
+    """`ascender auto` is a launcher, whose one child does the work."""
+    return Path("/proc", Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split()[0])
+
+
 def status(process, key):
-    line = next(line for line in Path(f"/proc/{process.pid}/status").read_text().splitlines() if line.startswith(key))
+    line = next(line for line in (owner_of(process) / "status").read_text().splitlines() if line.startswith(key))
     return int(line.split()[1]) / 1000
 
 
 def cpu(process):
     """Seconds, with its children's."""
-    return sum(map(int, Path(f"/proc/{process.pid}/stat").read_text().split()[13:17])) / 100
+    return sum(map(int, (owner_of(process) / "stat").read_text().split()[13:17])) / 100
 
 
 def scaling():
