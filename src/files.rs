@@ -66,6 +66,16 @@ pub fn make_private_folder(path: &Path) -> Result<()> {
         .doing(format_args!("create {}", path.display()))
 }
 
+/// For a command that writes a folder, and must replace nothing.
+pub fn check_vacant(folder: &Path, doing: &str) -> Result<()> {
+    let has_entries =
+        || if_present(fs::read_dir(folder)).doing(doing).map(|found| found.is_some_and(|mut it| it.next().is_some()));
+    if folder.is_file() || has_entries()? {
+        return Err(Fault::new(Code::Usage, format!("{} is not an empty folder", folder.display()), "name a new one"));
+    }
+    Ok(())
+}
+
 pub fn make_parent(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)
 }

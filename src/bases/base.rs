@@ -73,6 +73,15 @@ impl<L> Layers<L> {
 }
 
 impl Base {
+    pub(super) fn new(
+        facts: Facts,
+        layers: Layers<Arc<Layer>>,
+        (listing, hidden): (Arc<Listing>, Arc<Listing>),
+        ignores: Ignores,
+    ) -> Self {
+        Self { facts, layers, listing, hidden, ignores: ignores.into(), start: None, fetched: None }
+    }
+
     /// Topmost first. Sources lie above all output, so that no build can stand in for a tracked file.
     pub fn stack(&self, sees_hidden: bool, candidate: Option<&Layer>, built: Option<&Layer>) -> Vec<PathBuf> {
         let Layers { hidden, withheld, delta, checkout, build, dependencies } = &self.layers;

@@ -261,15 +261,7 @@ impl Bases {
             stamped: now,
             built: now,
         };
-        let base = Base {
-            facts,
-            layers,
-            listing,
-            hidden,
-            ignores: Arc::new(Ignores::new(&self.repository)),
-            start: None,
-            fetched: None,
-        };
+        let base = Base::new(facts, layers, (listing, hidden), Ignores::new(&self.repository));
         self.recipe.setup.as_ref().map_or(Ok(()), |setup| self.set_up(&base, setup)).map(|()| base)
     }
 
@@ -336,15 +328,7 @@ impl Bases {
         let dirty = if flatten { BTreeSet::new() } else { dirty };
         let facts = Facts { commit: commit.clone(), dirty, stamped: stamp, ..old.facts.clone() };
         let escapes = changed.iter().any(|path| escapes_make(path, !listing.files.contains_key(path)));
-        let base = Base {
-            facts,
-            layers,
-            listing,
-            hidden,
-            ignores: Arc::new(old.ignores.afresh()),
-            start: None,
-            fetched: None,
-        };
+        let base = Base::new(facts, layers, (listing, hidden), old.ignores.afresh());
         if escapes { self.without_build(&base) } else { Ok(base) }
     }
 
@@ -367,14 +351,6 @@ impl Bases {
         let layers = (facts.key == key).then(|| names.try_map(|name| self.shelf.claim(name)))?.ok()?;
         drop(lock);
         let (listing, hidden) = self.list(&facts.commit).ok()?;
-        Some(Base {
-            facts,
-            layers,
-            listing,
-            hidden,
-            ignores: Arc::new(Ignores::new(&self.repository)),
-            start: None,
-            fetched: None,
-        })
+        Some(Base::new(facts, layers, (listing, hidden), Ignores::new(&self.repository)))
     }
 }

@@ -15,7 +15,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::files::{if_present, sync_folder};
+use crate::files::{check_vacant, if_present, sync_folder};
 pub use envelope::{Envelope, signing_key};
 pub use scrub::{Scrubber, WITHHELD};
 pub use statement::{Claimed, Established, Intent, Pins, Predicate, Statement};
@@ -60,15 +60,7 @@ impl Bundle {
         key: &Identity,
     ) -> Result<()> {
         let doing = format!("write a bundle in {}", folder.display());
-        if folder.is_file()
-            || if_present(fs::read_dir(folder)).doing(&doing)?.is_some_and(|mut entries| entries.next().is_some())
-        {
-            return Err(Fault::new(
-                Code::Usage,
-                format!("{} is not an empty folder", folder.display()),
-                "name a new one",
-            ));
-        }
+        check_vacant(folder, &doing)?;
         if artifacts.values().map(|bytes| bytes.len() as u64).sum::<u64>() > LARGEST_BUNDLE {
             return Err(Fault::new(
                 Code::LimitExceeded,

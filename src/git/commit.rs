@@ -83,6 +83,11 @@ impl Repository {
         git.line().map(CommitId)
     }
 
+    pub fn message_of(&self, commit: &CommitId) -> Result<String> {
+        let raw = self.git(["cat-file", "commit", &commit.0]).line()?;
+        Ok(raw.split_once("\n\n").map(|(_, message)| message.into()).unwrap_or_default())
+    }
+
     pub(super) fn tree_of(&self, commit: &CommitId) -> Result<String> {
         self.git(["rev-parse", &format!("{commit}^{{tree}}")]).line()
     }

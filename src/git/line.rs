@@ -11,7 +11,7 @@ use ascender_actors::ports::{self, Sight};
 use parking_lot::Mutex;
 
 use super::commit::Index;
-use super::{Checkout, Repository, line_of};
+use super::{Checkout, Repository};
 use crate::bases::Edits;
 use crate::checks::guards::{Globs, is_secret_file};
 use crate::checks::keepsakes;
@@ -162,11 +162,7 @@ impl ports::Repository for UserRepository {
             } else {
                 match self.pick(&parent, &change.commit, &tip)? {
                     Picked::Tree(tree) => {
-                        let raw = self.repository.git(["cat-file", "commit", &change.commit.0]).run()?;
-                        let message = line_of(&raw)
-                            .split_once("\n\n")
-                            .map(|(_, message)| format!("{message}\n"))
-                            .unwrap_or_default();
+                        let message = self.repository.message_of(&change.commit)? + "\n";
                         // The later of the two, so that the same replay gives the same commit.
                         let dates = self
                             .repository

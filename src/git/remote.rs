@@ -40,11 +40,6 @@ impl Repository {
             && name != "HEAD"
             && self.git(["check-ref-format", &format!("refs/heads/{name}")]).attempt()?.is_ok())
     }
-
-    pub fn message_of(&self, commit: &CommitId) -> Result<String> {
-        let raw = self.git(["cat-file", "commit", &commit.0]).line()?;
-        Ok(raw.split_once("\n\n").map(|(_, message)| message.into()).unwrap_or_default())
-    }
 }
 
 impl Remote<'_> {

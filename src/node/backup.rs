@@ -14,7 +14,7 @@ use super::job::usage;
 use super::reply::Backup;
 use super::session::SystemClock;
 use crate::files::{
-    copy_files, digest_of, if_present, make_private_folder, read_if_present, sync_folder, write_durably,
+    check_vacant, copy_files, digest_of, if_present, make_private_folder, read_if_present, sync_folder, write_durably,
 };
 use crate::ledger::{self, Ledger, Store, copy_artifacts, copy_ledger};
 
@@ -34,10 +34,7 @@ impl Node {
     /// Each part is copied after those that name it, so the owner need not stop.
     pub(super) fn backup(&self, output: &Path) -> Result<Backup> {
         let doing = format!("write a backup in {}", output.display());
-        if output.is_file() || if_present(fs::read_dir(output)).doing(&doing)?.is_some_and(|mut it| it.next().is_some())
-        {
-            return Err(usage(format!("{} is not an empty folder", output.display()), "name a new one"));
-        }
+        check_vacant(output, &doing)?;
         if Ledger::open(&self.folder)?.is_none() {
             return Err(Fault::new(
                 Code::NotFound,
